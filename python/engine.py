@@ -125,6 +125,9 @@ class Engine:
         self._optimizer.zero_grad()
         return {"gradNorm": norm.item(), "peakMegabytes": peak_memory(self._device) / MEGABYTE}
 
+    def has_stepped(self) -> bool:
+        return bool(self._optimizer and self._optimizer.state)
+
     def save(self, folder: str) -> None:
         assert self._optimizer is not None
         self._weights.save(Path(folder, "weights"))

@@ -20,7 +20,7 @@ export function forTuning(environment: Environment): Environment {
 export type Ways = Record<string, Episode[]>;
 type Scorer = (attempts: readonly Attempt[], tools: Pick<Step, 'rollout'>) => Promise<Ways>;
 
-/** The arms of one seed have the same weights before they train, so the first to be scored then speaks for all. */
+/** The arms of one seed have the same weights until their first update, so the first to be scored then speaks for all. */
 export interface SharedStart {
   scores?: Promise<Ways>;
 }
@@ -40,10 +40,15 @@ export function scoredAs(
     const score = await scorerFor(context);
     let trained = context.state !== undefined;
     return {
-      step(step) {
-        trained = true;
-        return learner.step(step);
-      },
+      step: (step) =>
+        learner.step({
+          ...step,
+          async learn(...given) {
+            const metrics = await step.learn(...given);
+            trained ||= metrics.updates > 0;
+            return metrics;
+          },
+        }),
       save: async (folder) => (await learner.save?.(folder)) ?? null,
       close: () => learner.close?.(),
       lesson: () => learner.lesson?.(),

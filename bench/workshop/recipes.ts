@@ -37,7 +37,7 @@ export const tiny: Recipe = {
   evolvingRl: { learningRate: 3e-4 },
   grpo: {
     erl: { learningRate: 3e-4, tasksPerStep: 2, groupSize: 64, klWeight: 0.1 },
-    'evolving-rl': { learningRate: 3e-4, tasksPerStep: 2, groupSize: 32, klWeight: 0.1 },
+    'evolving-rl': { learningRate: 3e-4, tasksPerStep: 2, groupSize: 64, klWeight: 0.1 },
   },
 };
 

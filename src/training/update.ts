@@ -93,6 +93,10 @@ export async function update(
   rows: readonly Row[],
   settings: UpdateSettings & { learningRate: number },
 ): Promise<UpdateMetrics> {
+  // At the starting weights a KL term has no gradient but rounding, which Adam would scale up into a random walk.
+  const onlyKl = rows.every(({ advantage, entropyWeight = settings.entropyWeight }) => !advantage && !entropyWeight);
+  if (onlyKl && !(await engine.hasStepped())) return { updates: 0 };
+
   const batches = slices(rows, settings.rowsPerUpdate ?? Math.max(rows.length, 1))
     .map((batch) => plan(batch, settings, engine))
     .filter((chunks) => chunks.length > 0);

@@ -31,6 +31,6 @@ export const presets: Record<string, Preset<z.input<typeof erlSettings>>> = {
     settings: { learningRate: 6e-4 },
     runSettings: { validateEvery: 0 },
     environments: { workshop: { heldOut: 'tasks' } },
-    budget: { tokens: 50_000 },
+    budget: { tokens: 42_000 },
   },
 };
