@@ -4,6 +4,7 @@ import { messageOf } from '../src/core/errors.js';
 import type { Overview } from '../src/server/ui/api.js';
 import { EpisodePage } from './episodes/episode-page.js';
 import { EpisodesPage } from './episodes/episodes-page.js';
+import { EvolutionPage } from './evolution/evolution-page.js';
 import { Loading, Notice } from './lib/elements.js';
 import { hrefOf, type Route, useRoute } from './lib/route.js';
 import { useApi } from './lib/server.js';
@@ -11,10 +12,17 @@ import { MemoryPage } from './memory/memory-page.js';
 import { RunsPage } from './runs/runs-page.js';
 
 const POLL_MS = 2000;
-const PAGES = { runs: RunsPage, episodes: EpisodesPage, episode: EpisodePage, memory: MemoryPage };
+const PAGES = {
+  runs: RunsPage,
+  episodes: EpisodesPage,
+  episode: EpisodePage,
+  evolution: EvolutionPage,
+  memory: MemoryPage,
+};
 const TABS = [
   ['runs', 'Runs'],
   ['episodes', 'Episodes'],
+  ['evolution', 'Evolution'],
   ['memory', 'Memory'],
 ] as const;
 
@@ -43,6 +51,8 @@ export function App() {
   const main = useFocusOnArrival(route);
   const Page = PAGES[route.page];
   const current = route.page === 'episode' ? 'episodes' : route.page;
+  const anyEvolves = overview?.groups.some(({ runs }) => runs.some(({ evolves }) => evolves));
+  const tabs = TABS.filter(([page]) => page !== 'evolution' || anyEvolves);
   return (
     <>
       <header class="masthead">
@@ -51,7 +61,7 @@ export function App() {
           <span>Seasoned</span>
         </a>
         <nav aria-label="Pages">
-          {TABS.map(([page, label]) => (
+          {tabs.map(([page, label]) => (
             <a key={page} href={hrefOf(page)} aria-current={page === current ? 'page' : undefined}>
               {label}
             </a>

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Run } from '../../src/server/ui/api.js';
 import { Select, Typed } from '../lib/fields.js';
-import type { PageProps, Route } from '../lib/route.js';
+import { hrefOf, type PageProps, type Route } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
 import { NoRuns } from '../runs/no-runs.js';
 import { EpisodeTable } from './episode-table.js';
@@ -75,7 +75,14 @@ export function EpisodesPage({ overview, route }: PageProps) {
     <div class="stack">
       <h1 class="unseen">Episodes</h1>
       <Filters run={run} runs={runs} route={route} />
-      <Listing key={JSON.stringify(query)} run={run} route={route} query={query} />
+      {run.evolves ? (
+        <p class="card nothing">
+          This run evolves programs, and keeps no episodes.{' '}
+          <a href={hrefOf('evolution', { run: run.id })}>See its programs and replays</a>.
+        </p>
+      ) : (
+        <Listing key={JSON.stringify(query)} run={run} route={route} query={query} />
+      )}
     </div>
   );
 }

@@ -2,7 +2,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Overview } from '../../src/server/ui/api.js';
 
-const PAGES = ['runs', 'episodes', 'episode', 'memory'] as const;
+const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'memory'] as const;
 type Page = (typeof PAGES)[number];
 export type Query = Record<string, string | number | readonly string[] | undefined>;
 

@@ -35,6 +35,10 @@ const REACH = 1 / 25;
 const USUAL: Measure[] = [
   { name: 'reward', title: 'Training reward', note: 'Mean reward of first attempts' },
   { name: 'reward', isHeldOut: true, title: 'Held-out reward', note: 'Diamonds are the test; any line is validation' },
+  { name: 'agentRate', title: "Agent's success", note: "On the newest builder's levels", covers: [0, 1] },
+  { name: 'worstCaseRate', title: 'Worst case', note: "The agent's success on its hardest builder", covers: [0, 1] },
+  { name: 'firstPolicyRate', title: "First policy's success", note: "On the newest builder's levels", covers: [0, 1] },
+  { name: 'difficulty', title: 'Difficulty', note: "Mean steps to solve the newest builder's levels" },
   { name: 'rehearsalAccuracy', title: 'Rehearsal accuracy', note: 'How often a prediction came true', covers: [0, 1] },
   { name: 'entropy', title: 'Entropy', note: 'Near 0, the model has stopped exploring' },
   { name: 'kl', title: 'KL', note: 'How far the model has moved from its start' },

@@ -4,7 +4,13 @@ import { Badge, type Tone } from '../lib/elements.js';
 import { counted } from '../lib/words.js';
 import type { Shown } from './curves.js';
 
-const TONES: Record<string, Tone> = { running: 'good', failed: 'bad', collapse: 'bad', solved: 'plain' };
+const TONES: Record<string, Tone> = {
+  running: 'good',
+  waiting: 'warning',
+  failed: 'bad',
+  collapse: 'bad',
+  solved: 'plain',
+};
 
 function GroupBadges({ group: { runs } }: { group: RunGroup }) {
   const words = new Set(runs.flatMap(({ status, warnings }) => [status, ...warnings.map(({ kind }) => kind)]));

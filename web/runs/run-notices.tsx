@@ -2,10 +2,14 @@ import { groupBy } from '../../src/core/arrays.js';
 import type { Run, RunGroup } from '../../src/server/ui/api.js';
 import { Notice, Prose, type Tone } from '../lib/elements.js';
 
+const WAITING =
+  'The run is waiting for a reply. Answer each `.prompt.md` in its `inbox/` folder with a `.reply.md` of the same name.';
+
 function noticesOf({ warnings, status, record, damagedLine }: Run): { tone: Tone; text: string }[] {
   const damage = `Line ${damagedLine} of metrics.jsonl is damaged. The curves leave out what cannot be read.`;
   return [
     ...(status === 'failed' ? [{ tone: 'bad', text: `The run failed. ${record.error ?? ''}` } as const] : []),
+    ...(status === 'waiting' ? [{ tone: 'warning', text: WAITING } as const] : []),
     ...(damagedLine === undefined ? [] : [{ tone: 'bad', text: damage } as const]),
     ...warnings.map(({ kind, message }) => ({ tone: kind === 'solved' ? 'plain' : 'warning', text: message }) as const),
   ];

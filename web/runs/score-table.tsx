@@ -2,11 +2,12 @@ import { at, mean } from '../../src/core/arrays.js';
 import type { Spent } from '../../src/runs/format.js';
 import { Imagined, ScoreText, Scroller } from '../lib/elements.js';
 import { hrefOf } from '../lib/route.js';
-import { compact, counted, duration } from '../lib/words.js';
+import { capitalised, compact, counted, duration } from '../lib/words.js';
 import type { Shown } from './curves.js';
 
 function Row({ group, colour }: Shown) {
-  const { id, imagined } = at(group.runs, 0);
+  const { id, imagined, evolves } = at(group.runs, 0);
+  const page = evolves ? 'evolution' : 'episodes';
   const spent = (name: keyof Spent): number => mean(group.runs.map((run) => run.spent[name]));
   const finished = group.runs.filter(({ record }) => record.after).length;
   return (
@@ -34,8 +35,8 @@ function Row({ group, colour }: Shown) {
         {counted(Math.round(spent('steps')), 'step')} · {compact(spent('tokens'))} tokens · {duration(spent('seconds'))}
       </td>
       <td>
-        <a href={hrefOf('episodes', { run: id })} aria-label={`Episodes of ${group.name}`}>
-          Episodes
+        <a href={hrefOf(page, { run: id })} aria-label={`${capitalised(page)} of ${group.name}`}>
+          {capitalised(page)}
         </a>
       </td>
     </tr>

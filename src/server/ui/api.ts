@@ -2,10 +2,13 @@
 import type { Episode } from '../../core/episode.js';
 import type { Score } from '../../core/statistics.js';
 import type { ChatRecord, Entry, EntryOutcome, MemoryReport } from '../../memory/types.js';
+import type { Archive, Candidate, Program, StoredReplay } from '../../methods/covolve/archive.js';
 import type { Metrics, RunRecord, Spent } from '../../runs/format.js';
 import type { Change } from '../../runs/scores.js';
 import type { StoredEpisode } from '../../runs/stored-episodes.js';
 import type { Warning } from '../../runs/warnings.js';
+
+export type { Archive, Candidate, Program, StoredReplay };
 
 export type Phase = Metrics['kind'];
 
@@ -13,7 +16,7 @@ export interface Run {
   /** Its path from the folder that was given. */
   id: string;
   record: RunRecord;
-  /** `interrupted` is a run that says it is running, and whose process has gone. */
+  /** `interrupted` is a run that says it is running or waiting, and whose process has gone. */
   status: RunRecord['status'] | 'interrupted';
   /** As of the latest metrics, where the record's is as of the latest checkpoint. */
   spent: Spent;
@@ -22,6 +25,8 @@ export interface Run {
   warnings: Warning[];
   /** Which of its rewards are for events that the model made up. */
   imagined: { training: boolean; heldOut: boolean };
+  /** It evolves programs, and so keeps no episodes. */
+  evolves: boolean;
   /** The first line of `metrics.jsonl` that cannot be read. */
   damagedLine?: number;
 }
@@ -97,6 +102,34 @@ export interface Relations {
 export interface EpisodeView extends Relations {
   /** Those of the story and the group, by line. */
   episodes: Record<number, StoredEpisode>;
+}
+
+/** Who or what rewrote a run's programs. `name` is the model's, or the path of the recorded replies. */
+export interface Author {
+  kind: 'model' | 'mutator' | 'manual' | 'replay';
+  name: string;
+}
+
+export interface Evolution {
+  author: Author;
+  /** Absent before the first checkpoint. */
+  archive?: Archive;
+}
+
+/** Those of one generation. */
+export interface Candidates {
+  candidates: Candidate[];
+  /** Lines, of any generation, that cannot be read. */
+  damaged: number;
+}
+
+/** A cell of the payoffs. */
+export type Pairing = Pick<StoredReplay, 'policy' | 'builder'>;
+
+export interface ReplayList {
+  /** Oldest first. */
+  pairings: Pairing[];
+  damaged: number;
 }
 
 export interface MemoryPage {

@@ -1,6 +1,7 @@
 import { Hono } from 'hono';
 import { type Listening, type ListenOptions, listen } from '../listen.js';
 import { appFiles } from './app-files.js';
+import { evolutionRoutes } from './evolution-routes.js';
 import { Memories } from './memories.js';
 import { memoryRoutes } from './memory-routes.js';
 import { checkFolder, RunFinder } from './run-finder.js';
@@ -30,6 +31,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Listeni
         return next();
       })
       .route('/api', runRoutes(finder, memories))
+      .route('/api/evolution', evolutionRoutes(finder))
       .route('/api/memory', memoryRoutes(memories))
       .route('/', await appFiles());
     const server = await listen(routes, { ...listening, maxBodyBytes: MOST_BODY_BYTES });

@@ -12,9 +12,11 @@ export async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<R
   await run.own('run.json');
   const record = await run.folder.readRecord();
   const { spent, version, trends, damagedLine } = await reader.read(await run.own('metrics.jsonl'));
-  const status = record.status === 'running' && !isHeld ? 'interrupted' : record.status;
+  const status = ['running', 'waiting'].includes(record.status) && !isHeld ? 'interrupted' : record.status;
   const imagined = { training: trends.imagined, heldOut: trends.test?.first.values.imagined === 1 };
-  return { id: run.id, record, status, spent, version, warnings: warningsOf(trends), imagined, damagedLine };
+  // The sandbox's limits tell, whatever the method is called and before it has saved anything.
+  const evolves = 'programOperations' in record.method.settings;
+  return { id: run.id, record, status, spent, version, warnings: warningsOf(trends), imagined, evolves, damagedLine };
 }
 
 export async function curvesOf(run: FoundRun, reader: MetricsReader): Promise<Curves> {

@@ -1,0 +1,121 @@
+import { useState } from 'preact/hooks';
+import type { Archive, Evolution, ReplayList, Run } from '../../src/server/ui/api.js';
+import { Empty, Loading, Notice } from '../lib/elements.js';
+import { Select } from '../lib/fields.js';
+import type { PageProps, Route } from '../lib/route.js';
+import { useApi } from '../lib/server.js';
+import { counted } from '../lib/words.js';
+import { RunNotices } from '../runs/run-notices.js';
+import { Authorship } from './authorship.js';
+import { CandidateList } from './candidate-list.js';
+import { Lineage } from './lineage.js';
+import { Payoffs } from './payoffs.js';
+import { ProgramView } from './program-view.js';
+import { ReplayView } from './replay-view.js';
+
+interface ViewProps {
+  run: Run;
+  route: Route;
+  archive: Archive;
+}
+
+/** The view follows checkpoints, which come after their step's metrics. */
+const savedVersion = ({ version, status, record }: Run): string => `${version} ${status} ${record.spent.steps}`;
+
+function GameView({ run, route, archive }: ViewProps) {
+  const { data, error } = useApi<ReplayList>('evolution/replays', { run: run.id }, { version: savedVersion(run) });
+  const filmed = data?.pairings ?? [];
+  const chosen =
+    filmed.find(({ policy, builder }) => policy === route.get('policy') && builder === route.get('builder')) ??
+    filmed.at(-1);
+  return (
+    <>
+      {error && <Notice tone="bad">{error}</Notice>}
+      {data && data.damaged > 0 && (
+        <Notice tone="warning">Left out of replays.jsonl as damaged: {counted(data.damaged, 'line')}.</Notice>
+      )}
+      <div class="payoffs-and-replay">
+        <Payoffs archive={archive} filmed={filmed} chosen={chosen} onChoose={(pairing) => route.set({ ...pairing })} />
+        {chosen && <ReplayView run={run.id} pairing={chosen} />}
+        {data && !chosen && <p class="card nothing">This run has no replays.</p>}
+      </div>
+    </>
+  );
+}
+
+function ProgramsView({ run, route, archive }: ViewProps) {
+  const { policies, builders, history } = archive;
+  const programs = [...policies, ...builders];
+  const program = programs.find(({ id }) => id === route.get('program')) ?? policies.at(-1);
+  if (!program) return null;
+  const onChoose = (id: string): void => route.set({ program: id, generation: undefined });
+  const asked = Number(route.get('generation'));
+  return (
+    <div class="with-sidebar">
+      <div class="stack">
+        <Lineage title="Policies" programs={policies} chosen={program.id} onChoose={onChoose} />
+        <Lineage title="Level builders" programs={builders} chosen={program.id} onChoose={onChoose} />
+      </div>
+      <div class="stack">
+        <ProgramView program={program} parent={programs.find(({ id }) => id === program.parent)} route={route} />
+        {history.length > 0 && (
+          <CandidateList
+            run={run.id}
+            programs={programs}
+            generations={history.length}
+            generation={Number.isInteger(asked) && asked > 0 ? asked : Math.max(program.generation, 1)}
+            onChoose={(generation) => route.set({ generation })}
+          />
+        )}
+      </div>
+    </div>
+  );
+}
+
+function RunEvolution({ run, route }: Omit<ViewProps, 'archive'>) {
+  const { data, error } = useApi<Evolution>('evolution/archive', { run: run.id }, { version: savedVersion(run) });
+  if (error) return <Notice tone="bad">{error}</Notice>;
+  if (!data) return <Loading />;
+  const { author, archive } = data;
+  if (!archive) return <p class="card nothing">The programs appear here after the run's first checkpoint.</p>;
+  return (
+    <>
+      <Authorship author={author} />
+      <GameView run={run} route={route} archive={archive} />
+      <ProgramsView run={run} route={route} archive={archive} />
+    </>
+  );
+}
+
+export function EvolutionPage({ overview, route }: PageProps) {
+  const runs = overview.groups.flatMap((group) => group.runs).filter(({ evolves }) => evolves);
+  const [newest] = useState(runs[0]?.id);
+  const run = runs.find(({ id }) => id === (route.get('run') ?? newest)) ?? runs[0];
+  if (!run) {
+    return (
+      <Empty title="No run evolves programs" command="seasoned train covolve maze">
+        Start one, and its policies and levels appear here.
+      </Empty>
+    );
+  }
+  const { method, environment } = run.record;
+  const unchosen = { policy: undefined, builder: undefined, program: undefined, generation: undefined };
+  return (
+    <div class="stack">
+      <h1 class="unseen">Evolution</h1>
+      <div class="filters evolved-run">
+        <Select
+          label="Run"
+          value={run.id}
+          choices={runs.map(({ id }) => [id, id])}
+          onChange={(id) => route.set({ run: id, ...unchosen })}
+        />
+        <p class="muted">
+          {method.name} on {environment.name} · {counted(run.spent.steps, 'generation')} · {run.status}
+        </p>
+      </div>
+      <RunNotices group={{ id: run.id, name: run.id, runs: [run] }} />
+      <RunEvolution key={run.id} run={run} route={route} />
+    </div>
+  );
+}

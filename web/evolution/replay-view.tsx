@@ -1,0 +1,90 @@
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { clamp } from '../../src/core/arrays.js';
+import type { Pairing, StoredReplay } from '../../src/server/ui/api.js';
+import { Loading, Notice } from '../lib/elements.js';
+import { useApi } from '../lib/server.js';
+import { counted } from '../lib/words.js';
+import { paint } from './paint.js';
+
+/** A replay lasts about this long, unless its frames would then be too quick or too slow to follow. */
+const LENGTH_MS = 8000;
+const FRAME_MS = { least: 40, most: 250 };
+
+function Ending({ replay: { won, broke, ending, steps } }: { replay: StoredReplay }) {
+  return (
+    <p class="ending">
+      <strong class={won ? 'good' : 'bad'}>{won ? 'Won' : 'Lost'}</strong> after {counted(steps, 'step')}
+      {won ? '' : broke ? `, when the policy failed: ${ending}` : `: ${ending}`}
+    </p>
+  );
+}
+
+function Player({ replay }: { replay: StoredReplay }) {
+  const { scenery, frames, policy, builder } = replay;
+  const last = Math.max(frames.length - 1, 0);
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [place, setPlace] = useState(0);
+  const [isStarted, setStarted] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
+  const isPlaying = isStarted && place < last;
+
+  useLayoutEffect(() => {
+    if (canvas.current) paint(canvas.current, scenery, frames[place] ?? []);
+  }, [replay, place]);
+  useEffect(() => {
+    if (!isPlaying) return;
+    const pause = clamp(LENGTH_MS / last, FRAME_MS.least, FRAME_MS.most);
+    const timer = setInterval(() => setPlace((shown) => Math.min(shown + 1, last)), pause);
+    return () => clearInterval(timer);
+  }, [isPlaying, last]);
+
+  function toggle(): void {
+    if (place === last) setPlace(0);
+    setStarted(!isPlaying);
+  }
+  function scrub(to: number): void {
+    setStarted(false);
+    setPlace(to);
+  }
+  return (
+    <>
+      <canvas ref={canvas} role="img" aria-label={`${policy} playing a level of ${builder}`} />
+      <div class="stepper">
+        <button type="button" onClick={toggle}>
+          {isPlaying ? 'Pause' : 'Play'}
+        </button>
+        <input
+          type="range"
+          aria-label="Frame"
+          min={0}
+          max={last}
+          value={place}
+          onInput={(event) => scrub(event.currentTarget.valueAsNumber)}
+        />
+        <small>
+          {place} / {last}
+        </small>
+      </div>
+      <Ending replay={replay} />
+    </>
+  );
+}
+
+export function ReplayView({ run, pairing: { policy, builder } }: { run: string; pairing: Pairing }) {
+  const { data, error } = useApi<StoredReplay>('evolution/replay', { run, policy, builder });
+  const [isLarge, setLarge] = useState(false);
+  return (
+    <section class={`card padded replay ${isLarge ? 'large' : ''}`} aria-label="Replay">
+      <div class="heading-row">
+        <h2>
+          {policy} on {builder} <small>The first of this payoff's episodes</small>
+        </h2>
+        <button type="button" class="quiet" onClick={() => setLarge(!isLarge)}>
+          {isLarge ? 'Shrink' : 'Enlarge'}
+        </button>
+      </div>
+      {error && <Notice tone="bad">{error}</Notice>}
+      {!data && !error && <Loading />}
+      {data && <Player key={`${policy} ${builder}`} replay={data} />}
+    </section>
+  );
+}
