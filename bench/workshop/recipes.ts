@@ -31,7 +31,7 @@ export const tiny: Recipe = {
   ablations: true,
   runSettings: { finetune: 'full' },
   warmStart: { steps: 500, tasksPerStep: 32, learningRate: 1e-3 },
-  tokens: { erl: 80_000, 'evolving-rl': 20_000 },
+  tokens: { erl: 60_000, 'evolving-rl': 50_000 },
   learningRates: [3e-4, 6e-4],
   erl: { learningRate: 3e-4 },
   evolvingRl: { learningRate: 3e-4 },

@@ -3,32 +3,58 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { range } from '../../src/core/arrays.js';
-import { createRandom } from '../../src/core/random.js';
+import { range, slices } from '../../src/core/arrays.js';
+import { createRandom, type Random } from '../../src/core/random.js';
 import { findPython } from '../../src/engine/install.js';
 import { warmStartChat } from '../../src/environments/workshop/warm-start.js';
-import { dealProcedures, feedbackOf, notesOn, ordersFor, THINGS } from '../../src/environments/workshop/world.js';
+import {
+  dealProcedures,
+  feedbackOf,
+  LASTING_CUES,
+  NOTES,
+  notesOn,
+  ONE_OFF_CUES,
+  ordersFor,
+  STEPS,
+  THINGS,
+  TOOLS,
+} from '../../src/environments/workshop/world.js';
 import { defineEnvironment, sft, train } from '../../src/index.js';
 
 const { unused } = dealProcedures(0);
 
+/** Notes of any words in any place. Without them, the model learns which tool follows a tool, but not which follows a cue. */
+function jumbledNotes(random: Random): string[] {
+  const words = random.shuffle([...TOOLS, ...LASTING_CUES, ...ONE_OFF_CUES]).slice(0, NOTES * (STEPS + 1));
+  return slices(words, STEPS + 1).map((note) => `${note.join(' ')}.`);
+}
+
 /** Repeat a thing, and its notes in any order. A pretrained model can copy already, and this is how the tiny one learns to. */
-const copying = defineEnvironment({
-  name: 'copying',
-  tasks: { train: range(64).map((id) => ({ id: `${id}`, prompt: '' })), test: [{ id: 'none', prompt: '' }] },
-  run: () => ({ reward: 0 }),
-  demonstrate(_, { random }) {
-    const thing = random.pick(THINGS);
-    const notes = notesOn(random.pick(unused), unused, random);
-    const copies = random.shuffle(notes).map(({ text }) => text);
-    return {
-      messages: [
-        { role: 'user', content: `${random.pick(ordersFor(thing))} ${feedbackOf(false, notes)}` },
-        { role: 'assistant', content: [thing, ...copies].join(' ') },
-      ],
-    };
-  },
-});
+const copying = (jumbledShare: number) =>
+  defineEnvironment({
+    name: 'copying',
+    tasks: { train: range(64).map((id) => ({ id: `${id}`, prompt: '' })), test: [{ id: 'none', prompt: '' }] },
+    run: () => ({ reward: 0 }),
+    demonstrate(_, { random }) {
+      const thing = random.pick(THINGS);
+      const isJumbled = jumbledShare > 0 && random() < jumbledShare;
+      const notes = isJumbled
+        ? jumbledNotes(random)
+        : notesOn(random.pick(unused), unused, random).map(({ text }) => text);
+      const copies = random.shuffle(notes);
+      return {
+        messages: [
+          { role: 'user', content: `${random.pick(ordersFor(thing))} ${feedbackOf(false, [])} ${notes.join(' ')}` },
+          { role: 'assistant', content: [thing, ...copies].join(' ') },
+        ],
+      };
+    },
+  });
+
+const STAGES = [
+  { name: 'copying', steps: 2600, jumbledShare: 0, learningRate: 1e-3 },
+  { name: 'jumbled', steps: 500, jumbledShare: 0.6, learningRate: 1.5e-3 },
+];
 
 async function makeUntrained(folder: string): Promise<string> {
   if (existsSync(join(folder, 'model.safetensors'))) return folder;
@@ -43,14 +69,18 @@ async function makeUntrained(folder: string): Promise<string> {
 
 /** Trains a model that can copy the workshop's words and knows nothing else, unless `folder` has one. */
 export async function makeTinyModel(folder: string): Promise<string> {
-  const { run } = await train({
-    method: sft({ tasksPerStep: 32, learningRate: 1e-3, beta2: 0.98 }),
-    environment: copying,
-    model: await makeUntrained(join(folder, 'untrained')),
-    runSettings: { finetune: 'full', threads: 1, checkpointEvery: 500 },
-    steps: 2600,
-    out: join(folder, 'copying'),
-    resume: true,
-  });
-  return run;
+  let model = await makeUntrained(join(folder, 'untrained'));
+  for (const { name, steps, jumbledShare, learningRate } of STAGES) {
+    const { run } = await train({
+      method: sft({ tasksPerStep: 32, learningRate, beta2: 0.98 }),
+      environment: copying(jumbledShare),
+      runSettings: { finetune: 'full', threads: 1, checkpointEvery: 500 },
+      out: join(folder, name),
+      resume: true,
+      model,
+      steps,
+    });
+    model = run;
+  }
+  return model;
 }
