@@ -1,10 +1,9 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { basename, dirname, extname, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { defineEnvironment, type Environment } from '../core/environment.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { suggest } from '../core/suggest.js';
+import { importUserFile } from '../evolution/user-file.js';
 import * as library from '../index.js';
 import * as aiSdk from '../integrations/ai-sdk.js';
 import type { Method, MethodFactory } from '../runs/method.js';
@@ -19,6 +18,11 @@ export const methods = new Map<string, MethodFactory<never>>([
   ['memrl-paper', library.memrlPaper],
   ['similarity-only', library.similarityOnly],
   ['no-memory', library.noMemory],
+  ['covolve', library.covolve],
+  ['covolve-newest', library.covolveNewest],
+  ['covolve-uniform', library.covolveUniform],
+  ['no-curriculum', library.noCurriculum],
+  ['best-of-n', library.bestOfN],
 ]);
 
 export const environments = new Map<string, Environment>([
@@ -33,6 +37,9 @@ export const environments = new Map<string, Environment>([
   ['dialogues', library.dialogues],
   ['sql', library.sql],
   ['workshop', library.workshop],
+  ['maze', library.maze],
+  ['navigation', library.navigation],
+  ['driving', library.driving],
 ]);
 
 /** A method or environment, with the name or absolute path that finds it again. */
@@ -41,15 +48,7 @@ export interface Found<T> {
   source: string;
 }
 
-function resolvesFrom(file: string, name: string): boolean {
-  try {
-    return Boolean(createRequire(file).resolve(name));
-  } catch {
-    return false;
-  }
-}
-
-/** A user's file gets this very library as `seasoned`, and our `zod` if it has none, so it needs no project around it. */
+/** A user's file gets this very library as `seasoned`. */
 async function importDefault(name: string, kind: string, known: Iterable<string>): Promise<Found<unknown>> {
   if (!/\.[cm]?[jt]sx?$/.test(name)) {
     const own = `Your own ${kind} is named by its .ts or .js file.`;
@@ -57,12 +56,8 @@ async function importDefault(name: string, kind: string, known: Iterable<string>
   }
   const source = resolve(name);
   if (!existsSync(source)) throw new InputError(`There is no ${kind} file ${source}.`);
-  const { createJiti } = await import('jiti');
-  const zod = resolvesFrom(source, 'zod') ? {} : { zod: await import('zod') };
-  const virtualModules = { seasoned: library, 'seasoned/ai-sdk': aiSdk, ...zod };
-  const jiti = createJiti(pathToFileURL(source).href, { virtualModules, tryNative: false, interopDefault: false });
   try {
-    const loaded = await jiti.import<{ default?: unknown }>(source);
+    const loaded = await importUserFile<{ default?: unknown }>(source, { seasoned: library, 'seasoned/ai-sdk': aiSdk });
     return { value: loaded.default ?? loaded, source };
   } catch (error) {
     throw new InputError(`Cannot load ${source}: ${messageOf(error).split('\nRequire stack')[0]}`);

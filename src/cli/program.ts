@@ -14,10 +14,15 @@ const options = {
       ...all,
       text,
     ]),
-  model: () => new Option('--model <model>', 'a Hugging Face id, a model, adapter or run folder, or openai:<name>'),
+  model: () =>
+    new Option(
+      '--model <model>',
+      'a Hugging Face id, a model, adapter or run folder, openai:<name>, manual or replay:<run>',
+    ),
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: model'),
   device: () => new Option('--device <device>', 'auto, cpu, cuda, cuda:N or mps'),
-  steps: () => new Option('--steps <n>', 'stop after this many steps (100 if no limit is given)').argParser(count),
+  steps: () =>
+    new Option('--steps <n>', 'stop after this many steps (with no limit, 100, or 10 for evolution)').argParser(count),
   minutes: () => new Option('--minutes <n>', 'stop after this much training, evaluation aside').argParser(positive),
   tokens: () => new Option('--tokens <n>', 'stop after this many distinct tokens').argParser(count),
   seed: () => new Option('--seed <n>', 'the random seed (default 0)').argParser(whole),
@@ -68,10 +73,10 @@ export function createProgram(context: CommandContext): Command {
     (await import('./compare.js')).compareCommand(runs, flags),
   );
 
-  command('export <run>', "write a run's weights, lessons or training episodes", [])
+  command('export <run>', "write a run's weights, lessons, programs or training episodes", [])
     .addOption(
-      new Option('--as <format>', 'weights, Agent Skills, or chat JSONL')
-        .choices(['peft', 'skills', 'jsonl'])
+      new Option('--as <format>', 'weights, Agent Skills, chat JSONL, or a JavaScript module')
+        .choices(['peft', 'skills', 'jsonl', 'code'])
         .makeOptionMandatory(),
     )
     .option('--out <path>', 'where to write (default: export/ in the run folder)')

@@ -5,6 +5,7 @@ import type { Model } from '../core/model.js';
 import { toModel } from '../models/embedder.js';
 import { findPolicy, isLocal } from '../runs/policy.js';
 import { resolveRunSettings } from '../runs/settings.js';
+import { isStandIn } from '../runs/stand-ins.js';
 import type { ChatModel } from '../server/serve/chat-model.js';
 import { hostedChat } from '../server/serve/hosted-chat.js';
 import { localChat } from '../server/serve/local-chat.js';
@@ -59,6 +60,7 @@ export async function findServedModel(
   set: Record<string, unknown>,
   context: CommandContext,
 ): Promise<() => Promise<ServedModel>> {
+  if (isStandIn(name)) throw new InputError(`${name} is no model that could be served. Name one with --model.`);
   if (!isLocal(name)) {
     const model = await checkedHosted(name, baseUrl, context);
     const { OPENAI_BASE_URL = '', OPENAI_API_KEY: apiKey } = process.env;

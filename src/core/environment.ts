@@ -1,3 +1,4 @@
+import type { Domain } from './domain.js';
 import { InputError } from './errors.js';
 import type { Conversation, Model, ToolCall, ToolDescription } from './model.js';
 import type { OnProgress } from './progress.js';
@@ -106,6 +107,8 @@ export interface Environment<T extends Task = Task, Settings = unknown, U extend
   clusterByFamily?: boolean;
   /** The reward of an episode that overran its context or its calls. Default 0. */
   failureReward?: number;
+  /** Set by `defineDomain`. */
+  domain?: Domain;
 }
 
 export function defineEnvironment<T extends Task, Settings = unknown, U extends Tools = Tools, Given = unknown>(

@@ -11,6 +11,7 @@ import { findPolicy, type Policy } from './policy.js';
 import { frozenMemory, type Searchable } from './recall.js';
 import { checkSeed, resolveRunSettings } from './settings.js';
 import { openSkills } from './skills.js';
+import { MUTATOR } from './stand-ins.js';
 import { startLearner } from './start.js';
 import { fixedSample, openEnvironment, tasksOf, withTestSplit } from './tasks.js';
 import type { SharedOptions } from './train.js';
@@ -49,7 +50,9 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
   const opened = withTestSplit(await openEnvironment(options), onProgress);
   const tasks = fixedSample(tasksOf(opened, split), settings.testTasks);
   const trained = opened.splits.train;
-  const source = await findPolicy(options, settings);
+  // Evolved programs run without the model that wrote them.
+  const isCode = learnt?.method.definition.needs?.includes('programs');
+  const source = await findPolicy(isCode ? { model: MUTATOR } : options, settings);
   const skills =
     options.skills === undefined ? undefined : await openSkills(options.skills, options.embedder, onProgress);
   const shown = memory ?? skills;
@@ -66,7 +69,8 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
       learner = await startLearner({
         ...learnt,
         opened,
-        model: { parameters, frozen },
+        model: { name: model.name, parameters, frozen },
+        seed,
         folder,
         training: false,
         onProgress,

@@ -28,8 +28,8 @@ const spent = z.object({ steps: z.int(), seconds: z.number(), tokens: z.int() })
 export const runRecord = z.object({
   format: z.literal(RUN_FORMAT),
   createdAt: z.string(),
-  /** A run that was killed still says `running`; its lock tells. */
-  status: z.enum(['running', 'stopped', 'failed', 'finished']),
+  /** A run that was killed still says `running`, or `waiting` for a person; its lock tells. */
+  status: z.enum(['running', 'waiting', 'stopped', 'failed', 'finished']),
   error: z.string().optional(),
   seed: z.int(),
   device: z.string(),

@@ -1,3 +1,4 @@
+import type { Domain } from '../core/domain.js';
 import type { Environment, RecordedCall, Task } from '../core/environment.js';
 import type { Episode, Rehearsal } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
@@ -92,6 +93,8 @@ export interface MethodContext<Settings = unknown, State = unknown> {
   settings: Settings;
   /** False where a finished run is only being scored, perhaps on another environment. */
   training: boolean;
+  /** The run's. */
+  seed: number;
   /** The training tasks. */
   tasks: readonly Task[];
   /** Tasks that `evaluate` may try, and `step` may not. */
@@ -102,8 +105,10 @@ export interface MethodContext<Settings = unknown, State = unknown> {
   recorded(task: Task): readonly RecordedCall[];
   /** What the environment says of its tools, if it has any. */
   tools: Pick<Environment, 'gradesTranscript' | 'simulated'> | undefined;
+  /** The world for programs, where the environment is one. */
+  domain: Domain | undefined;
   /** `parameters` is known only for a local model. */
-  model: { parameters: number | undefined; frozen: boolean };
+  model: { name: string; parameters: number | undefined; frozen: boolean };
   state: State | undefined;
   /** For the method's own files, such as a memory. It starts with what `save` last wrote, and nothing else. */
   folder: string;
@@ -117,8 +122,13 @@ export interface MethodDefinition<Settings = unknown, Given = unknown, State = u
   presets?: Record<string, Preset<NoInfer<Given>>>;
   /** Settings for the environments of these names, where neither the user nor a preset gives them. */
   environments?: Record<string, object>;
-  /** Checked before anything starts. By default, `weights`. With `optional-weights`, see `model.frozen`. */
-  needs?: readonly ('weights' | 'optional-weights' | 'demonstrations')[];
+  /** In place of the usual ones, where neither the user nor a preset gives them. */
+  defaults?: Pick<Preset, 'budget' | 'runSettings'>;
+  /**
+   * Checked before anything starts. By default, `weights`. With `optional-weights`, see `model.frozen`. With `programs`,
+   * the model only writes code: its exchanges are kept, and by default it is the mutator, which is no model at all.
+   */
+  needs?: readonly ('weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'domain')[];
   start(context: MethodContext<Settings, State>): Learner<State> | Promise<Learner<State>>;
 }
 

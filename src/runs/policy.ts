@@ -14,14 +14,17 @@ import { loadTokenizer } from '../models/tokenizer.js';
 import { localTrainer, type Trainer } from '../training/trainer.js';
 import { RunFolder } from './folder.js';
 import type { RunRecord } from './format.js';
+import type { Inbox } from './inbox.js';
 import type { RunSettings } from './settings.js';
+import { isStandIn, standInModel } from './stand-ins.js';
 
 export const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 
 export interface ModelOptions {
   /**
    * A Hugging Face id; the folder of a model, an adapter or a run; `openai:<name>`; one of the AI SDK's; or your own `Model`.
-   * Default `HuggingFaceTB/SmolLM2-135M-Instruct`.
+   * `manual` asks a person, and `replay:<run>` answers from a recording. Default `HuggingFaceTB/SmolLM2-135M-Instruct`,
+   * or `mutator` for a method that evolves programs.
    */
   model?: string | Model | AiSdkLanguageModel;
   /** The server of an `openai:` model. Default `OPENAI_BASE_URL`. Its key is read from `OPENAI_API_KEY`. */
@@ -65,12 +68,12 @@ function publicUrl(text: string): string {
 
 /** Whether the engine runs the model, and so could train it. */
 export function isLocal(model: ModelOptions['model'] = DEFAULT_MODEL): boolean {
-  return typeof model === 'string' && !model.startsWith('openai:');
+  return typeof model === 'string' && !model.startsWith('openai:') && !isStandIn(model);
 }
 
 /** `trainedBy` names the method that will change the model's weights, if one will. */
 export async function findPolicy(
-  options: ModelOptions,
+  options: ModelOptions & { inbox?: Inbox },
   settings: RunSettings,
   trainedBy?: string,
 ): Promise<PolicySource> {
@@ -83,6 +86,11 @@ export async function findPolicy(
       throw new InputError(
         `${trainedBy} changes weights, which ${name} does not offer. Give a Hugging Face id or a folder.`,
       );
+    }
+    if (typeof given === 'string' && isStandIn(given)) {
+      const model = await standInModel(given, options);
+      const policy = { model, concurrency: settings.concurrency ?? 8, close: async () => {} };
+      return { record: { name: model.name }, start: async () => policy };
     }
     const hosted = typeof given === 'string' ? hostedModel(given.slice('openai:'.length), options) : undefined;
     const model = hosted?.model ?? (own as Model);

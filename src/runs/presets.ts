@@ -1,5 +1,6 @@
 import { InputError } from '../core/errors.js';
 import { suggest } from '../core/suggest.js';
+import { MUTATOR } from './stand-ins.js';
 import type { TrainOptions } from './train.js';
 
 function beneath(given: unknown, preset: unknown): object {
@@ -7,11 +8,17 @@ function beneath(given: unknown, preset: unknown): object {
   return { ...(preset as object | undefined), ...Object.fromEntries(chosen) };
 }
 
-/** The options, with the preset's values wherever the user gave none, and then the method's own for the environment. */
+/** The options, with the preset's values wherever the user gave none, and then the method's own. */
 export function withPreset(given: TrainOptions): TrainOptions {
   const options = withNamedPreset(given);
-  const usual = options.method.definition.environments?.[options.environment.name ?? ''];
-  return usual ? { ...options, settings: beneath(options.settings, usual) } : options;
+  const { environments, defaults, needs } = options.method.definition;
+  const usual = environments?.[options.environment.name ?? ''];
+  return {
+    ...options,
+    ...(usual && { settings: beneath(options.settings, usual) }),
+    ...(defaults?.runSettings && { runSettings: beneath(options.runSettings, defaults.runSettings) }),
+    ...(needs?.includes('programs') && { model: options.model ?? MUTATOR }),
+  };
 }
 
 function withNamedPreset(options: TrainOptions): TrainOptions {

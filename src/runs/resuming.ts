@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { splitNames } from '../core/environment.js';
 import { InputError } from '../core/errors.js';
 import type { RunRecord } from './format.js';
-import { adjustableSettings } from './settings.js';
+import { adjustableSandboxSettings, adjustableSettings } from './settings.js';
 
 const show = (value: unknown): string => JSON.stringify(value) ?? 'unset';
 
@@ -21,7 +21,7 @@ function differences(stored: RunRecord, asked: RunRecord): string[] {
   };
   compare('the method', stored.method.name, asked.method.name);
   compare('the seed', stored.seed, asked.seed);
-  compareSettings(stored.method.settings, asked.method.settings);
+  compareSettings(stored.method.settings, asked.method.settings, adjustableSandboxSettings);
   compareSettings(stored.environment.settings, asked.environment.settings);
   compareSettings(stored.settings, asked.settings, adjustableSettings);
   if (stored.model.fingerprint === undefined) compare('the model', stored.model.name, asked.model.name);

@@ -53,6 +53,9 @@ export const adjustableSettings: readonly string[] = [
   'threads',
 ] satisfies (keyof RunSettings)[];
 
+/** The same, among the settings of a method that runs programs. */
+export const adjustableSandboxSettings: readonly string[] = ['workers', 'programSeconds'];
+
 export function resolveRunSettings(given: unknown): RunSettings {
   return resolveSettings(runSettings, given, 'the run');
 }

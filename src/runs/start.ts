@@ -4,7 +4,7 @@ import { type Checkpoint, restoreLearnt } from './folder.js';
 import type { Learner, Method, MethodContext } from './method.js';
 import type { OpenEnvironment } from './tasks.js';
 
-export interface Start extends Pick<MethodContext, 'model' | 'folder' | 'training'> {
+export interface Start extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed'> {
   method: Method;
   opened: OpenEnvironment;
   checkpoint: Checkpoint | undefined;
@@ -20,6 +20,7 @@ export async function startLearner({ method, opened, checkpoint, onProgress, ...
   return definition.start({
     ...given,
     settings: resolveSettings(definition.settings, method.settings, definition.name),
+    domain: environment.domain,
     tasks: opened.splits.train,
     practice: opened.splits.practice,
     replaceable: environment.replaceable?.({ settings }),

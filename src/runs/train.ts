@@ -7,9 +7,12 @@ import { resolveSettings } from '../core/settings.js';
 import { lockFolder, makeFolder, namesIn } from './files.js';
 import { LEARNT, RunFolder } from './folder.js';
 import { type Metrics, RUN_FORMAT, type RunRecord } from './format.js';
+import type { Inbox } from './inbox.js';
+import { JOURNAL, journalled } from './journal.js';
 import { Loop, shareSpent } from './loop.js';
 import type { Learner, Lesson, Method, ReportRow } from './method.js';
-import { findPolicy, isLocal, type ModelOptions, type Policy, type PolicySource } from './policy.js';
+import { checkBudgetEnds, checkNeeds, trainsWeights } from './needs.js';
+import { findPolicy, type ModelOptions, type Policy, type PolicySource } from './policy.js';
 import { withPreset } from './presets.js';
 import { checkResumable } from './resuming.js';
 import type { Change } from './scores.js';
@@ -17,7 +20,6 @@ import {
   type Budget,
   checkSeed,
   type GivenRunSettings,
-  type RunSettings,
   resolveBudget,
   resolveRunSettings,
   runSettings,
@@ -39,7 +41,7 @@ export interface SharedOptions<Given = unknown> extends ModelOptions {
   seed?: number;
 }
 
-/** With no budget, a run takes 100 steps. When `signal` aborts, it ends its step, saves a checkpoint and rejects. */
+/** With no budget, a run takes 100 steps, or its method's default. When `signal` aborts, it ends its step, saves a checkpoint and rejects. */
 export interface TrainOptions<Given = unknown> extends SharedOptions<Given>, Budget {
   method: Method;
   /** One of the method's named sets of settings. */
@@ -125,36 +127,35 @@ export function train<Given>(options: TrainOptions<Given>): Promise<TrainResult>
   return trainFrom(options, {});
 }
 
-/** Whether the run changes the model's weights. */
-function trainsWeights({ method, model }: TrainOptions, { frozen }: RunSettings): boolean {
-  const { name, needs = ['weights'] } = method.definition;
-  if (!needs.includes('weights')) return needs.includes('optional-weights') && !frozen && isLocal(model);
-  if (frozen) throw new InputError(`${name} learns only in the weights, so it cannot leave them frozen.`);
-  return true;
-}
-
 export async function trainFrom(given: TrainOptions, sources: Sources): Promise<TrainResult> {
   if (typeof given.method === 'function') {
     throw new InputError('Call the method to give it its settings, as in grpo().');
   }
   const options = withPreset(given);
   const { method, environment, seed = 0, onProgress, signal } = options;
-  const { name, needs = [] } = method.definition;
+  const { name, needs = [], defaults } = method.definition;
   resolveSettings(method.definition.settings, method.settings, name);
   const settings = resolveRunSettings(options.runSettings);
   checkSeed(seed);
-  if (needs.includes('demonstrations') && !environment.demonstrate) {
-    throw new InputError(`${name} imitates demonstrations, and this environment has no demonstrate() function.`);
-  }
+  checkNeeds(method.definition, environment);
   const folder = new RunFolder(options.out ?? newRunPath(name, environment.name ?? 'environment'));
   const stored = options.resume && folder.exists ? await folder.readRecord() : undefined;
   if (!stored) await checkVacant(folder);
-  const budget = resolveBudget(options, stored?.budget);
+  const budget = resolveBudget(options, stored?.budget ?? defaults?.budget);
+  checkBudgetEnds(budget, options.model);
 
   const opened = withTestSplit(await openEnvironment(options), onProgress);
   tasksOf(opened, 'train');
   tasksOf(opened, 'test');
-  const source = await findPolicy(options, settings, trainsWeights(options, settings) ? name : undefined);
+  let isOver = false;
+  const inbox: Inbox = {
+    folder: join(folder.path, 'inbox'),
+    async onWaiting(waiting) {
+      if (!isOver && !signal?.aborted) await folder.writeRecord({ ...record, status: waiting ? 'waiting' : 'running' });
+    },
+  };
+  const trainedBy = trainsWeights(method.definition, options.model, settings) ? name : undefined;
+  const source = await findPolicy({ ...options, inbox }, settings, trainedBy);
   const record: RunRecord = {
     ...describeRun(options, sources, opened, source),
     createdAt: stored?.createdAt ?? new Date().toISOString(),
@@ -176,13 +177,16 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
   let learner: Learner | undefined;
   try {
     policy = await source.start(seed);
+    if (needs.includes('programs')) policy.model = await journalled(policy.model, join(folder.path, JOURNAL));
     const checkpoint = await folder.latestCheckpoint();
-    const model = { parameters: policy.parameters, frozen: !policy.trainer };
-    learner = await startLearner({ method, opened, model, checkpoint, folder: learnt, training: true, onProgress });
+    const model = { name: policy.model.name, parameters: policy.parameters, frozen: !policy.trainer };
+    const start = { method, opened, model, seed, checkpoint, onProgress };
+    learner = await startLearner({ ...start, folder: learnt, training: true });
     await folder.writeRecord(record);
     const now = (): number => performance.now();
     const loop = new Loop({ ...options, folder, record, checkpoint, learner, policy, opened, settings, now });
     const scores = await loop.run().catch(async (error) => {
+      isOver = true;
       const ending = signal?.aborted
         ? { status: 'stopped' as const }
         : { status: 'failed' as const, error: messageOf(error) };

@@ -1,0 +1,133 @@
+/**
+ * Changes a program at random, through its syntax tree. It needs no model, and understands nothing: it can tune
+ * constants and rewire expressions, and will not invent an algorithm.
+ */
+import type { AnyNode } from 'acorn';
+import { range, sum } from '../core/arrays.js';
+import type { Random } from '../core/random.js';
+import { syntaxTreeOf } from './program.js';
+
+interface Site {
+  node: AnyNode;
+  parent: AnyNode;
+  /** The nearest function around it, or the program. */
+  scope: AnyNode;
+  text: string;
+}
+
+interface Mutation {
+  /** Its share of the edits, among those that have somewhere to go. */
+  weight: number;
+  fits(site: Site): boolean;
+  rewrite(site: Site, random: Random, all: readonly Site[]): string;
+}
+
+const isNode = (value: unknown): value is AnyNode => typeof (value as AnyNode | null)?.type === 'string';
+
+function sitesOf(source: string): Site[] {
+  const within = (parent: AnyNode, outer: AnyNode): Site[] => {
+    const scope = parent.type.includes('Function') ? parent : outer;
+    const children = Object.values(parent).flat().filter(isNode);
+    return children.flatMap((node) => [
+      { node, parent, scope, text: source.slice(node.start, node.end) },
+      ...within(node, scope),
+    ]);
+  };
+  const tree = syntaxTreeOf(source);
+  return within(tree, tree);
+}
+
+const normal = (random: Random): number => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
+const written = (value: number): string => String(Number(value.toPrecision(3)));
+
+/** A whole number may be a count, so it is kept whole half of the time. Signs belong to operators. */
+function nudged({ text }: Site, random: Random): string {
+  const value = Number(text.replaceAll('_', ''));
+  const scaled = value === 0 ? random() : value * Math.exp(normal(random) * random.pick([0.2, 0.5, 1]));
+  if (!Number.isInteger(value) || random() < 0.5) return written(scaled);
+  return String(Math.round(scaled) === value ? value + (scaled > value ? 1 : -1) : Math.round(scaled));
+}
+
+const isNumber = ({ node, parent }: Site): boolean =>
+  node.type === 'Literal' &&
+  typeof node.value === 'number' &&
+  parent.type !== 'MemberExpression' &&
+  !(parent.type === 'Property' && parent.key === node);
+
+const isNamedConstant = (site: Site): boolean =>
+  isNumber(site) && site.scope.type === 'Program' && /^(VariableDeclarator|Property)$/.test(site.parent.type);
+
+const isArithmetic = (node: AnyNode): boolean => node.type === 'BinaryExpression' && '+-*/'.includes(node.operator);
+const isOperand = ({ parent }: Site): boolean => isArithmetic(parent);
+
+const RELATIVES = [
+  ['+', '-'],
+  ['*', '/'],
+  ['<', '<=', '>', '>='],
+  ['&&', '||'],
+];
+const relativesOf = (node: AnyNode): string[] => {
+  const operator = node.type === 'BinaryExpression' || node.type === 'LogicalExpression' ? node.operator : '';
+  return RELATIVES.find((group) => group.includes(operator))?.filter((other) => other !== operator) ?? [];
+};
+
+/** An operand of the same function, from no later in it, whose names are then most likely bound. */
+function donorFor(site: Site, random: Random, all: readonly Site[]): string {
+  const near = all.filter(
+    (other) => isOperand(other) && other.scope === site.scope && other.node.start <= site.node.end,
+  );
+  return random.pick(near).text;
+}
+
+const MUTATIONS: Mutation[] = [
+  { weight: 14, fits: isNamedConstant, rewrite: nudged },
+  { weight: 2, fits: isNumber, rewrite: nudged },
+  {
+    weight: 1,
+    fits: ({ node }) => relativesOf(node).length > 0,
+    rewrite({ node, text }, random) {
+      if (!('left' in node && 'right' in node)) return text;
+      const [left, right] = [node.left, node.right].map(({ start, end }) => {
+        const side = text.slice(start - node.start, end - node.start);
+        return /^[\w.]+$/.test(side) ? side : `(${side})`;
+      });
+      return `(${left} ${random.pick(relativesOf(node))} ${right})`;
+    },
+  },
+  {
+    weight: 1,
+    fits: isOperand,
+    rewrite: (site, random, all) =>
+      `((${site.text}) ${random.pick(['+', '-'])} ${written(random() / 2)} * (${donorFor(site, random, all)}))`,
+  },
+  { weight: 0.5, fits: isOperand, rewrite: (site, random, all) => `(${donorFor(site, random, all)})` },
+  {
+    weight: 0.5,
+    fits: ({ node, parent }) => parent.type === 'BlockStatement' && /^(Expression|If)Statement$/.test(node.type),
+    rewrite: () => ';',
+  },
+];
+
+function mutatedOnce(source: string, random: Random): string {
+  const all = sitesOf(source);
+  const possible = MUTATIONS.filter(({ fits }) => all.some(fits));
+  let point = random() * sum(possible.map(({ weight }) => weight));
+  const mutation = possible.find(({ weight }) => {
+    point -= weight;
+    return point < 0;
+  });
+  if (!mutation) return source;
+  const site = random.pick(all.filter(mutation.fits));
+  const changed = source.slice(0, site.node.start) + mutation.rewrite(site, random, all) + source.slice(site.node.end);
+  try {
+    syntaxTreeOf(changed);
+    return changed;
+  } catch {
+    return source;
+  }
+}
+
+/** The program after `edits` random edits. It still parses. */
+export function mutate(source: string, edits: number, random: Random): string {
+  return range(edits).reduce((program) => mutatedOnce(program, random), source);
+}

@@ -1,0 +1,125 @@
+import { availableParallelism } from 'node:os';
+import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
+import { InputError, messageOf, RunError } from '../core/errors.js';
+import { ProgramError } from './program.js';
+
+const failures = { ProgramError, InputError, RunError };
+type Answer = { result: unknown } | { failure: keyof typeof failures; message: string } | 'beat';
+
+export interface PoolOptions {
+  /** The module that calls `serve`. */
+  entry: URL;
+  /** What its `start` is given. */
+  data: unknown;
+  size?: number;
+  /** How long a job may go without a beat. */
+  seconds: number;
+}
+
+/** Room for QuickJS to reach its own limit on recursion before the thread's. */
+const resourceLimits = { stackSizeMb: 32, maxOldGenerationSizeMb: 1024 };
+const START_SECONDS = 120;
+
+function startWorker({ entry, data }: PoolOptions): Worker {
+  // The host's own flags, such as --input-type or a loader, are not meant for this thread.
+  const options = { workerData: { pooled: data }, execArgv: [], resourceLimits };
+  if (!entry.pathname.endsWith('.ts')) return new Worker(entry, options);
+  const source = JSON.stringify(entry.href);
+  const jiti = `require('node:module').createRequire(${source})('jiti').createJiti(${source}, { interopDefault: false })`;
+  return new Worker(`${jiti}.import(${source})`, { ...options, eval: true });
+}
+
+/** The worker's next answer. After any failure but one that it reports itself, the worker is of no more use. */
+function answerOf(worker: Worker, seconds: number): Promise<Exclude<Answer, 'beat'> | { lost: string }> {
+  return new Promise((resolve) => {
+    const settle = (answer: Parameters<typeof resolve>[0]): void => {
+      clearTimeout(watchdog);
+      worker.off('message', onMessage).off('error', onError).off('exit', onExit);
+      resolve(answer);
+    };
+    const watchdog = setTimeout(() => settle({ lost: `It ran for more than ${seconds} s.` }), seconds * 1000);
+    const onMessage = (answer: Answer): unknown => (answer === 'beat' ? watchdog.refresh() : settle(answer));
+    const onError = (error: Error): void => settle({ lost: `Its thread crashed: ${error.message}` });
+    const onExit = (): void => settle({ lost: 'Its thread ended.' });
+    worker.on('message', onMessage).on('error', onError).on('exit', onExit);
+  });
+}
+
+/** Worker threads that take jobs in turn. One that hangs or dies fails its own job, and is replaced. */
+export class Pool<Job> {
+  readonly #all = new Set<Worker>();
+  readonly #idle: Worker[] = [];
+  readonly #waiting: (() => void)[] = [];
+  #free: number;
+  #closed = false;
+
+  constructor(private readonly options: PoolOptions) {
+    if (!isMainThread && workerData?.pooled) {
+      throw new InputError('It starts a run as it loads. Keep train() and evaluate() in another file.');
+    }
+    this.#free = options.size ?? availableParallelism();
+  }
+
+  async run<Result>(job: Job): Promise<Result> {
+    if (this.#free-- <= 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    try {
+      const worker = this.#idle.pop() ?? (await this.#start());
+      worker.postMessage(job);
+      const answer = await answerOf(worker, this.options.seconds);
+      if ('lost' in answer) {
+        await this.#end(worker);
+        throw this.#closed ? new RunError('The sandbox was closed.') : new ProgramError(answer.lost);
+      }
+      this.#idle.push(worker);
+      if ('failure' in answer) throw new failures[answer.failure](answer.message);
+      return answer.result as Result;
+    } finally {
+      this.#free++;
+      this.#waiting.shift()?.();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#idle.length = 0;
+    await Promise.all([...this.#all].map((worker) => this.#end(worker)));
+  }
+
+  async #start(): Promise<Worker> {
+    if (this.#closed) throw new RunError('The sandbox was closed.');
+    const worker = startWorker(this.options).on('error', () => {});
+    this.#all.add(worker);
+    const answer = await answerOf(worker, START_SECONDS);
+    if ('result' in answer) return worker;
+    await this.#end(worker);
+    if ('lost' in answer) throw new RunError(`The sandbox did not start. ${answer.lost}`);
+    throw new failures[answer.failure](answer.message);
+  }
+
+  async #end(worker: Worker): Promise<void> {
+    this.#all.delete(worker);
+    await worker.terminate();
+  }
+}
+
+/** A worker's side. `beat` tells the watchdog that a job has moved on to its next episode. */
+export async function serve<Data, Job>(
+  start: (data: Data, beat: () => void) => Promise<(job: Job) => Promise<unknown>>,
+): Promise<void> {
+  const send = (answer: Answer): void => parentPort?.postMessage(answer);
+  const fail = (error: unknown): void => {
+    const name = error instanceof Error && error.name in failures ? error.name : 'RunError';
+    send({ failure: name as keyof typeof failures, message: messageOf(error) });
+  };
+  try {
+    const work = await start(workerData.pooled, () => send('beat'));
+    parentPort?.on('message', (job: Job) =>
+      work(job)
+        .then((result) => send({ result }))
+        .catch(fail),
+    );
+    send({ result: 'ready' });
+  } catch (error) {
+    fail(error);
+  }
+}

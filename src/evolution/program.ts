@@ -1,0 +1,64 @@
+import { createRequire } from 'node:module';
+import { type Program, parse } from 'acorn';
+import { messageOf } from '../core/errors.js';
+
+/** A program's own fault: it cannot be read, it threw, or it broke a cap. It fails alone, and its writer may be told why. */
+export class ProgramError extends Error {
+  override readonly name = 'ProgramError';
+}
+
+/** For a promise's `catch`, where a program's failure is a result. */
+export function failureOf(error: unknown): { error: string } {
+  if (error instanceof ProgramError) return { error: error.message };
+  throw error;
+}
+
+const MOST_CHARACTERS = 100_000;
+
+export const syntaxTreeOf = (source: string): Program => parse(source, { ecmaVersion: 2023, sourceType: 'module' });
+
+function withoutTypes(source: string): string {
+  // Loaded on first use, as most programs have no types.
+  const { transform }: typeof import('sucrase') = createRequire(import.meta.url)('sucrase');
+  return transform(source, { transforms: ['typescript'], disableESTransforms: true }).code;
+}
+
+function read(source: string): { code: string; tree: Program } {
+  try {
+    return { code: source, tree: syntaxTreeOf(source) };
+  } catch {
+    // It may be TypeScript.
+  }
+  try {
+    const code = withoutTypes(source);
+    return { code, tree: syntaxTreeOf(code) };
+  } catch (error) {
+    throw new ProgramError(`Syntax error: ${messageOf(error)}`);
+  }
+}
+
+/** Plain JavaScript, without types or exports, that can stand as the body of a function. Lines keep their numbers. */
+export function toProgram(source: string): string {
+  if (source.length > MOST_CHARACTERS) throw new ProgramError(`It is longer than ${MOST_CHARACTERS} characters.`);
+  let { code, tree } = read(source.replace(/\r\n?/g, '\n').replace(/^\uFEFF?#!.*/, ''));
+  for (const node of tree.body.toReversed()) {
+    if (node.type === 'ImportDeclaration' || ('source' in node && node.source)) {
+      throw new ProgramError('It imports a module, and a program must stand alone.');
+    }
+    if (node.type !== 'ExportNamedDeclaration' && node.type !== 'ExportDefaultDeclaration') continue;
+    const { declaration } = node;
+    const declares = declaration && ('declarations' in declaration || ('id' in declaration && declaration.id));
+    if (declaration && !declares && declaration.type !== 'Identifier') {
+      throw new ProgramError('Its default export has no name. Declare the function by the name that was asked for.');
+    }
+    const end = declares ? declaration.start : node.end;
+    code = code.slice(0, node.start) + code.slice(node.start, end).replace(/[^\n]/g, '') + code.slice(end);
+  }
+  return `${code.trimEnd()}\n`;
+}
+
+/** A function that runs the program afresh, and returns its entry point. Sandbox and export use this same text. */
+export function factoryOf(program: string, entry: string): string {
+  const prologue = `'use strict'; var module = { exports: {} }, exports = module.exports;`;
+  return `function () { ${prologue} { ${program}\nreturn typeof ${entry} === 'function' ? ${entry} : undefined; } }`;
+}

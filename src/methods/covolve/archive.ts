@@ -1,0 +1,94 @@
+// What a run has evolved, as it is stored in `learnt/`. The dashboard and `export` read these files too.
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { codeOf, InputError, messageOf } from '../../core/errors.js';
+import type { Replay } from '../../evolution/playing.js';
+import { describeIssues } from '../../runs/checks.js';
+import { LEARNT, type RunFolder } from '../../runs/folder.js';
+
+/** Of all three files. */
+export const ARCHIVE_FORMAT = 1;
+export const FILES = { archive: 'archive.json', candidates: 'candidates.jsonl', replays: 'replays.jsonl' };
+
+const program = z.object({
+  /** P0, P1… for policies, and L0, L1… for level builders. */
+  id: z.string(),
+  generation: z.int(),
+  parent: z.string().optional(),
+  source: z.string(),
+});
+
+const archiveSchema = z
+  .object({
+    format: z.literal(ARCHIVE_FORMAT),
+    domain: z.string(),
+    policies: z.array(program).min(1),
+    /** `difficulty` is the mean length of the domain's own solutions, in steps. */
+    builders: z.array(program.extend({ difficulty: z.number() })).min(1),
+    /** The share of episodes won, with a row for each policy and a column for each builder. */
+    payoffs: z.array(z.array(z.number())),
+    /** The agent's weight on each policy. */
+    mixture: z.array(z.number()),
+    /** The builders' side of the equilibrium. */
+    levelMixture: z.array(z.number()),
+    history: z.array(z.record(z.string(), z.number().nullable())),
+  })
+  .refine(
+    ({ policies, builders, payoffs, mixture, levelMixture }) =>
+      [payoffs, mixture].every(({ length }) => length === policies.length) &&
+      [...payoffs, levelMixture].every(({ length }) => length === builders.length),
+    'its payoffs do not fit its programs',
+  );
+
+export type Archive = z.output<typeof archiveSchema>;
+export type Program = z.output<typeof program>;
+
+/** A line of `candidates.jsonl`: one proposal. */
+export interface Candidate {
+  generation: number;
+  role: 'policy' | 'builder';
+  parent: string;
+  /** Why each try that failed did so. */
+  errors: string[];
+  source?: string;
+  /** The share of episodes won where it was chosen among its rivals: by it, or by the agent on it. */
+  success?: number;
+  /** Its id, if it was archived. */
+  id?: string;
+}
+
+/** A line of `replays.jsonl`: the first episode of a payoff. */
+export type StoredReplay = Replay & { policy: string; builder: string };
+
+export function parseArchive(text: string, path: string): Archive {
+  let value: { format?: unknown } | null;
+  try {
+    value = JSON.parse(text.replace(/^\uFEFF/, ''));
+  } catch (error) {
+    throw new InputError(`${path} is damaged (${messageOf(error)}).`);
+  }
+  if (typeof value?.format === 'number' && value.format > ARCHIVE_FORMAT) {
+    throw new InputError(`${path} has format ${value.format}, from a newer Seasoned. Upgrade to open it.`);
+  }
+  const { data, error } = archiveSchema.safeParse(value);
+  if (!data) throw new InputError(`${path} is damaged (${describeIssues(error)}).`);
+  return data;
+}
+
+export async function readArchive(folder: string): Promise<Archive | undefined> {
+  const path = join(folder, FILES.archive);
+  const text = await readFile(path, 'utf8').catch((error) => {
+    if (codeOf(error) !== 'ENOENT') throw new InputError(`Cannot read ${path}: ${messageOf(error)}`);
+  });
+  return text === undefined ? undefined : parseArchive(text, path);
+}
+
+/** As of a run's latest checkpoint. */
+export async function archiveOf(run: RunFolder): Promise<Archive> {
+  const { method } = await run.readRecord();
+  const checkpoint = await run.latestCheckpoint();
+  const archive = checkpoint && (await readArchive(join(checkpoint.folder, LEARNT)));
+  if (!archive) throw new InputError(`The ${method.name} run ${run.path} has saved no evolved programs.`);
+  return archive;
+}

@@ -1,0 +1,120 @@
+import { appendFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { at, mean, range } from '../../core/arrays.js';
+import { deriveSeed } from '../../core/random.js';
+import type { Arena, Built, Round } from '../../evolution/arena.js';
+import { columnsOf, expected, solveGame } from '../../evolution/equilibrium.js';
+import type { Play } from '../../evolution/playing.js';
+import { failureOf } from '../../evolution/program.js';
+import { ARCHIVE_FORMAT, type Archive, FILES, type Program, type StoredReplay } from './archive.js';
+
+/** How the agent weighs the archive's policies. */
+export type AgentKind = 'equilibrium' | 'newest' | 'uniform';
+
+export const successOf = (plays: readonly Play[]): number => mean(plays.map(({ won }) => Number(won)));
+
+export function weightsOf(kind: Exclude<AgentKind, 'equilibrium'>, size: number): number[] {
+  return range(size).map((index) => (kind === 'uniform' ? 1 / size : Number(index === size - 1)));
+}
+
+export interface GameParts {
+  arena: Arena;
+  agent: AgentKind;
+  episodes: number;
+  seed: number;
+  /** Where replays are written. */
+  folder: string;
+}
+
+export type Entry = Omit<Program, 'id'>;
+
+/** The two archives, and the zero-sum game between them. Each payoff is measured once, on seeds that picked nothing. */
+export class Game {
+  readonly #columns = new Map<string, Promise<(Built & Round)[]>>();
+
+  constructor(
+    readonly archive: Archive,
+    private readonly parts: GameParts,
+  ) {}
+
+  static empty(domain: string, parts: GameParts): Game {
+    const lists = { policies: [], builders: [], payoffs: [], mixture: [], levelMixture: [], history: [] };
+    return new Game({ format: ARCHIVE_FORMAT, domain, ...lists }, parts);
+  }
+
+  /** A builder's levels, with a seed for the policy on each. `purpose` names the seeds. */
+  async draw(builder: string, ...purpose: (string | number)[]): Promise<(Built & Round)[]> {
+    const { arena, episodes, seed } = this.parts;
+    const seeds = range(episodes).map((index) => deriveSeed(seed, ...purpose, index));
+    return (await arena.build(builder, seeds)).map((built, index) => ({ ...built, seed: at(seeds, index) }));
+  }
+
+  /** A builder that was sound so far may yet fail on new seeds. The levels of its payoffs then stand in. */
+  drawNewest(...purpose: (string | number)[]): Promise<(Built & Round)[]> {
+    return this.draw(this.newestBuilder.source, ...purpose).catch((error) => {
+      failureOf(error);
+      return this.#column(this.newestBuilder);
+    });
+  }
+
+  async addPolicy(entry: Entry): Promise<Program> {
+    const { policies, builders, payoffs } = this.archive;
+    const policy = { id: `P${policies.length}`, ...entry };
+    payoffs.push(await Promise.all(builders.map((builder) => this.#payoff(policy, builder))));
+    policies.push(policy);
+    if (builders.length > 0) await this.#settle([policy]);
+    return policy;
+  }
+
+  /** A builder that fails on the fresh seeds rejects with a `ProgramError`, and is not added. */
+  async addBuilder(entry: Entry): Promise<Program> {
+    const { policies, builders, payoffs } = this.archive;
+    const builder = { id: `L${builders.length}`, ...entry };
+    const difficulty = mean((await this.#column(builder)).map(({ solution }) => solution));
+    const column = await Promise.all(policies.map((policy) => this.#payoff(policy, builder)));
+    for (const [index, row] of payoffs.entries()) row.push(at(column, index));
+    builders.push({ ...builder, difficulty });
+    await this.#settle([...new Set([at(policies, 0), this.bestOnNewest()])]);
+    return builder;
+  }
+
+  get newestBuilder(): Archive['builders'][number] {
+    return at(this.archive.builders, this.archive.builders.length - 1);
+  }
+
+  /** Of equals, the newer. */
+  bestOnNewest(): Program {
+    const column = at(columnsOf(this.archive.payoffs), this.archive.builders.length - 1);
+    return at(this.archive.policies, column.lastIndexOf(Math.max(...column)));
+  }
+
+  /** The agent's success on each builder. */
+  successes(): number[] {
+    return columnsOf(this.archive.payoffs).map((column) => expected(this.archive.mixture, column));
+  }
+
+  #column({ id, source }: Program): Promise<(Built & Round)[]> {
+    // A builder that was turned away leaves its id to another.
+    const levels = this.#columns.get(id + source) ?? this.draw(source, 'payoff', id);
+    this.#columns.set(id + source, levels);
+    return levels;
+  }
+
+  async #payoff(policy: Program, builder: Program): Promise<number> {
+    return successOf(await this.parts.arena.play(policy.source, await this.#column(builder)));
+  }
+
+  /** Solves the game again, and films some policies on the newest builder. */
+  async #settle(filmed: readonly Program[]): Promise<void> {
+    const { arena, agent, folder } = this.parts;
+    const { rows, columns } = await solveGame(this.archive.payoffs);
+    this.archive.mixture = agent === 'equilibrium' ? rows : weightsOf(agent, rows.length);
+    this.archive.levelMixture = columns;
+    const round = at(await this.#column(this.newestBuilder), 0);
+    for (const { id, source } of filmed) {
+      const replay = await arena.film(source, round);
+      const stored: StoredReplay | undefined = replay && { policy: id, builder: this.newestBuilder.id, ...replay };
+      if (stored) await appendFile(join(folder, FILES.replays), `${JSON.stringify(stored)}\n`);
+    }
+  }
+}

@@ -1,0 +1,102 @@
+/**
+ * COvolve (arXiv 2603.28386): one designer rewrites policies and another rewrites level builders, each against the
+ * other. All that they keep is cross-evaluated, and the agent is the equilibrium mixture of the policies.
+ *
+ * This follows the paper's abstract and its authors' repository, which has no search code; the prompts are our own.
+ * Departures: the host owns physics, success and solvability, and a builder only lays levels out. A rewrite is kept only
+ * if it beats its parent, and its payoffs are then measured on fresh seeds. Levels that the agent almost never wins are
+ * passed over (`leastSuccess`). Without a model, rewrites are random edits, which is a baseline and not this method.
+ */
+import { at } from '../../core/arrays.js';
+import type { Domain } from '../../core/domain.js';
+import { InputError } from '../../core/errors.js';
+import { deriveSeed } from '../../core/random.js';
+import { RunFolder } from '../../runs/folder.js';
+import { defineMethod } from '../../runs/method.js';
+import { archiveOf, type Candidate } from './archive.js';
+import type { AgentKind } from './game.js';
+import { startEvolution } from './learner.js';
+import { hardenLevels, improvePolicy, MOST_EDITS, type Turn } from './responses.js';
+import { aimedSettings, covolveSettings } from './settings.js';
+
+const shared = {
+  needs: ['programs', 'domain'],
+  defaults: { budget: { steps: 10 }, runSettings: { checkpointEvery: 1, validateEvery: 1 } },
+  presets: {
+    paper: {
+      description:
+        "The paper's 100 episodes a payoff, and the hardest builder whatever the agent's success. Give a --model",
+      settings: { episodes: 100, leastSuccess: 0 },
+    },
+  },
+} as const;
+
+function coevolving(name: string, description: string, agent: AgentKind) {
+  const generation = async (turn: Turn): Promise<Candidate[]> => [
+    ...(await improvePolicy(turn, turn.game.bestOnNewest())),
+    ...(await hardenLevels(turn)),
+  ];
+  return defineMethod({
+    ...shared,
+    name,
+    description,
+    settings: covolveSettings,
+    start: (context) => startEvolution(context, { agent, generation }),
+  });
+}
+
+export const covolve = coevolving(
+  'covolve',
+  'Policies and levels, as programs that evolve against each other',
+  'equilibrium',
+);
+export const covolveNewest = coevolving('covolve-newest', 'A baseline: the agent is the newest policy', 'newest');
+export const covolveUniform = coevolving(
+  'covolve-uniform',
+  'A baseline: the agent draws its policies evenly',
+  'uniform',
+);
+
+async function lastBuilderOf(path: string, { name }: Domain): Promise<string> {
+  const { domain, builders } = await archiveOf(new RunFolder(path));
+  if (domain !== name) throw new InputError(`The target ${path} has levels for ${domain}, and not for ${name}.`);
+  return at(builders, builders.length - 1).source;
+}
+
+/** All of its rewrites are aimed at one hard builder, and its agent is the best so far. */
+function aimed(name: string, description: string, improve: (turn: Turn) => Promise<Candidate[]>) {
+  return defineMethod({
+    ...shared,
+    name,
+    description,
+    settings: aimedSettings,
+    start(context) {
+      const { target, hardenings } = context.settings;
+      return startEvolution(context, {
+        agent: 'newest',
+        firstBuilder: async (domain) => (target === undefined ? undefined : lastBuilderOf(target, domain)),
+        async generation(turn) {
+          const builders: Candidate[] = [];
+          const rounds = turn.generation === 1 && target === undefined ? hardenings : 0;
+          for (let round = 0; round < rounds; round++) {
+            builders.push(...(await hardenLevels({ ...turn, seed: deriveSeed(turn.seed, round) })));
+          }
+          return [...builders, ...(await improve(turn))];
+        },
+      });
+    },
+  });
+}
+
+const newestPolicy = ({ game: { archive } }: Turn) => at(archive.policies, archive.policies.length - 1);
+
+export const noCurriculum = aimed(
+  'no-curriculum',
+  'A baseline: policies evolve on hard levels from the start',
+  (turn) => improvePolicy(turn, newestPolicy(turn)),
+);
+
+/** The mutator may make more edits at once here, since it cannot build on earlier ones. */
+export const bestOfN = aimed('best-of-n', 'A baseline: the best of independent rewrites of the first policy', (turn) =>
+  improvePolicy(turn, at(turn.game.archive.policies, 0), newestPolicy(turn), 3 * MOST_EDITS),
+);

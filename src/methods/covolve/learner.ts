@@ -1,0 +1,125 @@
+import { appendFile, cp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { at, sum } from '../../core/arrays.js';
+import type { Domain } from '../../core/domain.js';
+import { InputError } from '../../core/errors.js';
+import { Arena } from '../../evolution/arena.js';
+import { failureOf, toProgram } from '../../evolution/program.js';
+import { modelProposer, mutatingProposer } from '../../evolution/proposers.js';
+import type { Learner, MethodContext, Step } from '../../runs/method.js';
+import { MUTATOR } from '../../runs/stand-ins.js';
+import { type Candidate, FILES, readArchive } from './archive.js';
+import { type AgentKind, Game, weightsOf } from './game.js';
+import { prompts } from './prompts.js';
+import type { Turn } from './responses.js';
+import { Scorer } from './scoring.js';
+import type { CovolveSettings } from './settings.js';
+
+/** What sets COvolve and its baselines apart. */
+export interface Variant {
+  agent: AgentKind;
+  /** By default, the domain's. */
+  firstBuilder?(domain: Domain): Promise<string | undefined>;
+  generation(turn: Turn): Promise<Candidate[]>;
+}
+
+async function openGame(context: MethodContext<CovolveSettings>, domain: Domain, arena: Arena, variant: Variant) {
+  const { folder, seed, settings, state } = context;
+  const parts = { arena, agent: variant.agent, episodes: settings.episodes, seed, folder };
+  const stored = await readArchive(folder);
+  if (stored && stored.domain !== domain.name) {
+    throw new InputError(`This run's programs were evolved for ${stored.domain}, and cannot act in ${domain.name}.`);
+  }
+  if (stored) return new Game(stored, parts);
+  if (state !== undefined) throw new InputError(`The run's latest checkpoint has lost its ${FILES.archive}.`);
+
+  const game = Game.empty(domain.name, parts);
+  const builder = (await variant.firstBuilder?.(domain)) ?? domain.first.builder;
+  let role = 'policy';
+  try {
+    const policy = await game.addPolicy({ generation: 0, source: toProgram(domain.first.policy) });
+    role = 'builder';
+    await game.addBuilder({ generation: 0, source: toProgram(builder) });
+    role = 'policy';
+    await arena.smoke(policy.source, (await game.drawNewest('first')).slice(0, 2));
+  } catch (error) {
+    throw new InputError(`The first ${role} of ${domain.name} fails. ${failureOf(error).error}`);
+  }
+  return game;
+}
+
+function metricsOf(game: Game, candidates: readonly Candidate[]): Record<string, number> {
+  const { policies, builders, payoffs } = game.archive;
+  const valid = candidates.filter(({ source }) => source !== undefined);
+  const tries = valid.length + sum(candidates.map(({ errors }) => errors.length));
+  return {
+    policies: policies.length,
+    builders: builders.length,
+    difficulty: game.newestBuilder.difficulty,
+    firstPolicyRate: at(at(payoffs, 0), builders.length - 1),
+    agentRate: at(game.successes(), builders.length - 1),
+    worstCaseRate: Math.min(...game.successes()),
+    proposals: candidates.length,
+    validRate: tries > 0 ? valid.length / tries : 1,
+  };
+}
+
+/** Keeps the game, its files and its threads for a variant. */
+export async function startEvolution(context: MethodContext<CovolveSettings>, variant: Variant): Promise<Learner> {
+  const { domain, folder, seed, model, onProgress } = context;
+  if (!domain)
+    throw new InputError('Evolved programs can be scored only in a domain, such as the one they were evolved for.');
+  const isMutator = model.name === MUTATOR;
+  const { candidates = isMutator ? 16 : 4, levelCandidates = isMutator ? 6 : 4 } = context.settings;
+  const settings = { ...context.settings, candidates, levelCandidates };
+  if (isMutator && context.training) {
+    const message =
+      "With no --model, programs change by random edits. The paper's method has a language model write them.";
+    onProgress({ kind: 'note', message });
+  }
+  const arena = new Arena(domain, settings);
+  const game = await openGame(context, domain, arena, variant).catch(async (error) => {
+    await arena.close();
+    throw error;
+  });
+  const { archive } = game;
+  const scorer = new Scorer(arena, seed);
+  const proposerFor = ({ generate }: Step) =>
+    isMutator
+      ? mutatingProposer(settings)
+      : modelProposer({ ...settings, generate, repairPrompt: prompts.repair, maxTokens: settings.programTokens });
+
+  return {
+    async step(step) {
+      const turn = { game, arena, domain, settings, generation: step.index, propose: proposerFor(step) };
+      const proposed = await variant.generation({ ...turn, seed: step.random.int(2 ** 31) });
+      await appendFile(join(folder, FILES.candidates), proposed.map((one) => `${JSON.stringify(one)}\n`).join(''));
+      if (proposed.length > 0 && proposed.every(({ source }) => source === undefined)) {
+        const message = `No program of generation ${step.index} passed its smoke run. The last error: ${proposed.at(-1)?.errors.at(-1)}`;
+        onProgress({ kind: 'warning', message });
+      }
+      const row = metricsOf(game, proposed);
+      archive.history.push({ generation: step.index, ...row });
+      return row;
+    },
+
+    async evaluate(attempts) {
+      const { policies, mixture } = archive;
+      if (variant.agent !== 'equilibrium') return (await scorer.score(policies, { mixture }, attempts)).mixture ?? [];
+      const [newest, uniform] = [weightsOf('newest', policies.length), weightsOf('uniform', policies.length)];
+      return scorer.score(
+        policies,
+        { equilibrium: mixture, 'newest policy': newest, 'uniform mixture': uniform },
+        attempts,
+      );
+    },
+
+    async save(checkpoint) {
+      await writeFile(join(folder, FILES.archive), `${JSON.stringify(archive)}\n`);
+      await cp(folder, checkpoint, { recursive: true });
+      return { generations: archive.history.length };
+    },
+    report: () => archive.history,
+    close: () => arena.close(),
+  };
+}
