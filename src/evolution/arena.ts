@@ -21,7 +21,10 @@ export interface Built {
   solution: number;
 }
 
-export type Job = { program: string } & ({ kind: 'build' | 'play' | 'smoke'; rounds: Round[] } | { kind: 'film'; round: Round });
+export type Job = { program: string } & (
+  | { kind: 'build' | 'play' | 'smoke'; rounds: Round[] }
+  | { kind: 'film'; round: Round }
+);
 
 /** Jobs are cut the same way for any number of workers, so the results are the same too. */
 const ROUNDS_A_JOB = 8;

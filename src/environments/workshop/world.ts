@@ -6,7 +6,9 @@ export const TOOLS = words(
   'saw drill file clamp glue hammer brush chisel plane rake pump press tape iron wrench punch',
 );
 export const LASTING_CUES = words('Always Forever Normally Usually');
-export const ONE_OFF_CUES = words('Today Once Yesterday Tonight Briefly Lately Earlier Recently Monday Tuesday Friday Sunday');
+export const ONE_OFF_CUES = words(
+  'Today Once Yesterday Tonight Briefly Lately Earlier Recently Monday Tuesday Friday Sunday',
+);
 const SIZES = words('small large tall short wide narrow heavy light');
 const COLOURS = words('red blue green black white brown grey pink');
 export const NOTES = 4;

@@ -121,7 +121,10 @@ async function agentOn({ game, arena }: Turn, rounds: readonly (Built & Round)[]
   );
   return {
     success: expected(mixture, all.map(successOf)),
-    delay: expected(mixture, all.map((plays) => mean(plays.map(({ steps }, index) => steps / at(rounds, index).solution)))),
+    delay: expected(
+      mixture,
+      all.map((plays) => mean(plays.map(({ steps }, index) => steps / at(rounds, index).solution))),
+    ),
     plays: at(all, mixture.indexOf(Math.max(...mixture))),
   };
 }

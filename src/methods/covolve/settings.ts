@@ -9,7 +9,9 @@ export const covolveSettings = z.object({
   levelCandidates: count.optional().describe('Builders proposed in a generation; by default 4, or 6 with the mutator'),
   repairs: z.int().min(0).default(3).describe('Further tries after a program fails its smoke run'),
   episodes: z.int().min(4).default(16).describe('Episodes for one payoff, and for scoring one candidate'),
-  finalists: count.default(4).describe('Policies that are scored in full, after all have played a third of the episodes'),
+  finalists: count
+    .default(4)
+    .describe('Policies that are scored in full, after all have played a third of the episodes'),
   leastSuccess: z
     .number()
     .min(0)
