@@ -25,7 +25,13 @@ export { sql } from './environments/sql/index.js';
 export { stepByStep } from './environments/step-by-step.js';
 export { toolLoop } from './environments/tool-loop.js';
 export { workshop } from './environments/workshop/index.js';
-export { bestOfN, covolve, covolveNewest, covolveUniform, noCurriculum } from './methods/covolve/index.js';
+export {
+  covolve,
+  covolveBestOfN,
+  covolveNewest,
+  covolveNoCurriculum,
+  covolveUniform,
+} from './methods/covolve/index.js';
 export { envace } from './methods/envace/index.js';
 export { erl } from './methods/erl/index.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';

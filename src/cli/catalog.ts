@@ -21,8 +21,8 @@ export const methods = new Map<string, MethodFactory<never>>([
   ['covolve', library.covolve],
   ['covolve-newest', library.covolveNewest],
   ['covolve-uniform', library.covolveUniform],
-  ['no-curriculum', library.noCurriculum],
-  ['best-of-n', library.bestOfN],
+  ['covolve-no-curriculum', library.covolveNoCurriculum],
+  ['covolve-best-of-n', library.covolveBestOfN],
 ]);
 
 export const environments = new Map<string, Environment>([

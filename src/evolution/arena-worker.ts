@@ -4,7 +4,7 @@ import type { Domain, Shape } from '../core/domain.js';
 import { InputError, messageOf, RunError } from '../core/errors.js';
 import { deriveSeed } from '../core/random.js';
 import type { ArenaData, Built, Job, Round } from './arena.js';
-import { checked, type Play, Playing, type Replay, solutionLength } from './playing.js';
+import { checked, type Play, Playing, type Replay, simulationOf, solutionLength } from './playing.js';
 import { serve } from './pool.js';
 import { ProgramError } from './program.js';
 import { Sandbox } from './sandbox.js';
@@ -45,7 +45,7 @@ async function build(domain: Domain, sandbox: Sandbox, program: string, { seed }
 }
 
 function play(domain: Domain, sandbox: Sandbox, program: string, { level, seed }: Round, frames?: Shape[][]) {
-  const playing = new Playing(domain.start(level));
+  const playing = new Playing(simulationOf(domain, level));
   const { simulation } = playing;
   const film = frames && ((): unknown => frames.push(simulation.draw?.() ?? []));
   film?.();
@@ -57,7 +57,7 @@ function play(domain: Domain, sandbox: Sandbox, program: string, { level, seed }
 }
 
 async function film(domain: Domain, sandbox: Sandbox, program: string, round: Round): Promise<Replay | undefined> {
-  const scenery = domain.start(round.level).scenery?.();
+  const scenery = simulationOf(domain, round.level).scenery?.();
   if (!scenery) return undefined;
   const all: Shape[][] = [];
   const outcome = await play(domain, sandbox, program, round, all);

@@ -47,14 +47,22 @@ function bestMixture(solver: Highs, lines: Matrix, objective: string, bound: str
   return weights.map((weight) => weight / total);
 }
 
+/** The same game with payoffs from 0 to 1. The solver's tolerances would swallow differences that are all small. */
+function stretched(payoffs: Matrix): Matrix {
+  const cells = payoffs.flat().sort((a, b) => a - b);
+  const [least, most] = [at(cells, 0), at(cells, cells.length - 1)];
+  return payoffs.map((row) => row.map((payoff) => (payoff - least) / (most - least || 1)));
+}
+
 /** Where several row mixtures are equally safe, as when a column is all zeros, this is the one with the best mean. */
-export async function solveGame(payoffs: Matrix): Promise<Equilibrium> {
+export async function solveGame(given: Matrix): Promise<Equilibrium> {
   highs ??= createRequire(import.meta.url)('highs')() as Promise<Highs>;
   const solver = await highs;
+  const payoffs = stretched(given);
   const against = columnsOf(payoffs);
   const losses = payoffs.map((row) => row.map((payoff) => -payoff));
   const [safe, columns] = [against, losses].map((lines) => bestMixture(solver, lines, 'v', 'v free'));
   if (!safe || !columns) throw new RunError('The solver found no equilibrium of the payoff matrix.');
   const rows = bestMixture(solver, against, terms(payoffs.map(mean)), `v >= ${worstCase(safe, against)}`) ?? safe;
-  return { rows, columns, value: worstCase(rows, against) };
+  return { rows, columns, value: worstCase(rows, columnsOf(given)) };
 }

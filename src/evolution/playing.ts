@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { clamp } from '../core/arrays.js';
 import { type Domain, type Scenery, type Shape, type Simulation, WON } from '../core/domain.js';
 import { failureOf, ProgramError } from './program.js';
 
@@ -29,9 +30,26 @@ export function checked<T>(schema: StandardSchemaV1<unknown, T>, value: unknown,
     const place = path.map((key) => String(typeof key === 'object' ? key.key : key)).join('.');
     return place ? `${place}: ${message}` : message;
   });
-  const shown = JSON.stringify(value);
-  throw new ProgramError(
-    `It returned a wrong ${what}${shown.length < 80 ? `, ${shown}` : ''} (${problems.join('; ')}).`,
+  const json = JSON.stringify(value ?? null);
+  const shown = json.length < 80 ? `, ${json}` : '';
+  const hint = /\bnull\b/.test(json) ? ' NaN, Infinity and undefined arrive as null.' : '';
+  throw new ProgramError(`It returned a wrong ${what}${shown} (${problems.join('; ')}).${hint}`);
+}
+
+/** A domain may change the level that it is given, so each use gets a copy. */
+export function simulationOf(domain: Domain, level: unknown): Simulation {
+  const simulation = domain.start(structuredClone(level));
+  if (simulation?.maxSteps > 0 && typeof simulation.observe === 'function' && typeof simulation.step === 'function') {
+    return simulation;
+  }
+  throw new Error('start() must return `maxSteps`, above 0, and the functions `observe` and `step`.');
+}
+
+function endingOf(simulation: Simulation, action: unknown): string | undefined {
+  const ending = simulation.step(action) ?? undefined;
+  if (ending === undefined || typeof ending === 'string') return ending;
+  throw new Error(
+    `step() must return '${WON}', a reason for a loss, or nothing, and returned ${JSON.stringify(ending)}.`,
   );
 }
 
@@ -44,7 +62,7 @@ export class Playing {
 
   toEnd(choose: () => unknown, afterStep?: () => void): Play {
     while (this.#ending === undefined && this.#steps < this.simulation.maxSteps) {
-      this.#ending = this.simulation.step(choose());
+      this.#ending = endingOf(this.simulation, choose());
       this.#steps++;
       afterStep?.();
     }
@@ -56,15 +74,17 @@ export class Playing {
   }
 
   #ended(ending: string, won: boolean): Play {
-    return { won, ending, progress: won ? 1 : (this.simulation.progress?.() ?? 0), steps: this.#steps };
+    const progress = won ? 1 : clamp(this.simulation.progress?.() || 0, 0, 1);
+    return { won, ending, progress, steps: this.#steps };
   }
 }
 
 /** The length of the domain's own solution, if it has one that really wins within the limit. */
 export function solutionLength(domain: Domain, level: unknown): number | undefined {
-  const simulation = domain.start(level);
-  for (const [index, action] of (domain.solve(level) ?? []).slice(0, simulation.maxSteps).entries()) {
-    const ending = simulation.step(checked(domain.action, action, 'action in its solution'));
+  const simulation = simulationOf(domain, level);
+  const actions = domain.solve(structuredClone(level)) ?? [];
+  for (const [index, action] of actions.slice(0, simulation.maxSteps).entries()) {
+    const ending = endingOf(simulation, action);
     if (ending !== undefined) return ending === WON ? index + 1 : undefined;
   }
   return undefined;

@@ -19,6 +19,7 @@ export interface PoolOptions {
 /** Room for QuickJS to reach its own limit on recursion before the thread's. */
 const resourceLimits = { stackSizeMb: 32, maxOldGenerationSizeMb: 1024 };
 const START_SECONDS = 120;
+const WATCHDOG_TICKS = 20;
 
 function startWorker({ entry, data }: PoolOptions): Worker {
   // The host's own flags, such as --input-type or a loader, are not meant for this thread.
@@ -33,12 +34,18 @@ function startWorker({ entry, data }: PoolOptions): Worker {
 function answerOf(worker: Worker, seconds: number): Promise<Exclude<Answer, 'beat'> | { lost: string }> {
   return new Promise((resolve) => {
     const settle = (answer: Parameters<typeof resolve>[0]): void => {
-      clearTimeout(watchdog);
+      clearInterval(watchdog);
       worker.off('message', onMessage).off('error', onError).off('exit', onExit);
       resolve(answer);
     };
-    const watchdog = setTimeout(() => settle({ lost: `It ran for more than ${seconds} s.` }), seconds * 1000);
-    const onMessage = (answer: Answer): unknown => (answer === 'beat' ? watchdog.refresh() : settle(answer));
+    // Ticks are counted, and no clock is read, so that a suspended process loses one tick and not its jobs.
+    let ticks = 0;
+    const tick = (): unknown => ++ticks > WATCHDOG_TICKS && settle({ lost: `It ran for more than ${seconds} s.` });
+    const watchdog = setInterval(tick, (seconds * 1000) / WATCHDOG_TICKS);
+    const onMessage = (answer: Answer): void => {
+      ticks = 0;
+      if (answer !== 'beat') settle(answer);
+    };
     const onError = (error: Error): void => settle({ lost: `Its thread crashed: ${error.message}` });
     const onExit = (): void => settle({ lost: 'Its thread ended.' });
     worker.on('message', onMessage).on('error', onError).on('exit', onExit);

@@ -48,7 +48,7 @@ export function toProgram(source: string): string {
     if (node.type !== 'ExportNamedDeclaration' && node.type !== 'ExportDefaultDeclaration') continue;
     const { declaration } = node;
     const declares = declaration && ('declarations' in declaration || ('id' in declaration && declaration.id));
-    if (declaration && !declares && declaration.type !== 'Identifier') {
+    if (declaration && !declares && !/^(Identifier|ObjectExpression)$/.test(declaration.type)) {
       throw new ProgramError('Its default export has no name. Declare the function by the name that was asked for.');
     }
     const end = declares ? declaration.start : node.end;
@@ -57,8 +57,12 @@ export function toProgram(source: string): string {
   return `${code.trimEnd()}\n`;
 }
 
+/** All on one line, so that the program's lines keep their numbers. */
+const PROLOGUE =
+  `'use strict'; var module = { exports: {} }, exports = module.exports, ownGlobal = Object.create(globalThis), ` +
+  'console = new Proxy({}, { get: () => () => {} }); { const globalThis = ownGlobal; {';
+
 /** A function that runs the program afresh, and returns its entry point. Sandbox and export use this same text. */
 export function factoryOf(program: string, entry: string): string {
-  const prologue = `'use strict'; var module = { exports: {} }, exports = module.exports;`;
-  return `function () { ${prologue} { ${program}\nreturn typeof ${entry} === 'function' ? ${entry} : undefined; } }`;
+  return `function () { ${PROLOGUE} ${program}\nreturn typeof ${entry} === 'function' ? ${entry} : undefined; } } }`;
 }

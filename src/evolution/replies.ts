@@ -1,3 +1,4 @@
+import { countEdits, edited, unindented } from './edits.js';
 import { ProgramError } from './program.js';
 
 interface Block {
@@ -5,12 +6,12 @@ interface Block {
   code: string;
 }
 
-const OPENING = /^(.*?)(`{3,}|~{3,})[ \t]*([^\s`]*)[^`]*$/;
+const OPENING = /^([ \t]*)(`{3,}|~{3,})[ \t]*([^\s`:]*)[^`]*$/;
+const OPENING_AFTER_PROSE = /^[^`]*()(`{3,})([\w+#-]*)[ \t]*$/;
 const LABELS = ['', 'js', 'javascript', 'ts', 'typescript', 'mjs', 'cjs', 'jsx', 'tsx', 'node'];
-const EDIT = /^<{5,} ?SEARCH[ \t]*\n([\s\S]*?)^={5,}[ \t]*\n([\s\S]*?)^>{5,} ?REPLACE[ \t]*$/gm;
-const EDIT_START = /^<{5,} ?SEARCH/gm;
+const STARTS_CODE = /^(?:(?:const|let|var|function|class|import|export|type|interface|enum|async)\b|\/[/*]|['"]use )/;
+const DECLARATION = /\b(?:function|class|const|let|var)\s+(\w+)/g;
 
-/** A fence closes only at the end of a line, and not within a template string that the code has opened. */
 function blocksIn(text: string): Block[] {
   const blocks: Block[] = [];
   let open: { fence: string; label: string; lines: string[]; indent: string } | undefined;
@@ -20,46 +21,58 @@ function blocksIn(text: string): Block[] {
   };
   for (const line of text.split('\n')) {
     if (!open) {
-      const [, before = '', fence, label = ''] = OPENING.exec(line) ?? [];
-      const indent = before.trim() === '' ? before : '';
-      if (fence && !before.includes('`')) open = { fence, label: label.toLowerCase(), lines: [], indent };
-    } else if (line.trim().startsWith(open.fence) && /^(`+|~+)$/.test(line.trim())) close();
+      const [, indent = '', fence, label = ''] = OPENING.exec(line) ?? OPENING_AFTER_PROSE.exec(line) ?? [];
+      if (fence) open = { fence, label: label.toLowerCase(), lines: [], indent };
+    } else if (line.trim().startsWith(open.fence) && /^(`+|~+)(\s|$)/.test(line.trim())) close();
     else if (/[;}]$/.test(line.trimEnd().slice(0, -open.fence.length)) && line.trimEnd().endsWith(open.fence)) {
       open.lines.push(line.trimEnd().slice(0, -open.fence.length));
       close();
-    } else open.lines.push(line.startsWith(open.indent) ? line.slice(open.indent.length) : line);
+    } else open.lines.push(unindented(line, open.indent));
   }
   close();
   return blocks;
 }
 
-/** Each search is whole lines, and must fit one place in the program as the edits before it have left it. */
-function edited(parent: string, reply: string): string {
-  const edits = [...reply.matchAll(EDIT)];
-  if (edits.length !== reply.match(EDIT_START)?.length) {
-    throw new ProgramError('An edit lacks its ======= line or its >>>>>>> REPLACE line.');
-  }
-  return edits.reduce((program, [, search = '', replacement = ''], index) => {
-    const text = `\n${program.trimEnd()}\n`;
-    const place = text.indexOf(`\n${search}`);
-    if (search.trim() === '' || place === -1)
-      throw new ProgramError(`Edit ${index + 1} matches no lines of the program.`);
-    if (text.includes(`\n${search}`, place + 1)) throw new ProgramError(`Edit ${index + 1} matches several places.`);
-    return text.slice(1, place + 1) + replacement + text.slice(place + 1 + search.length);
-  }, parent);
+/** Text copied from a chat page has lost its fences, and kept the prose around them. */
+function withoutProse(text: string): string {
+  const lines = text.trim().split('\n');
+  const first = lines.findIndex((line) => STARTS_CODE.test(line));
+  const last = lines.findLastIndex((line) => /[;}]\s*(\/\/.*)?$/.test(line));
+  return lines.slice(Math.max(first, 0), last < Math.max(first, 0) ? undefined : last + 1).join('\n');
 }
 
-/** The program in a model's reply: edits to its parent, or else the last block that defines `entry`, or bare code. */
+const namesDeclaredIn = (code: string): string[] => [...code.matchAll(DECLARATION)].map(([, name = '']) => name);
+
+/** Whether a block is a part of the program: one that declares, on its own lines, what the program uses and lacks. */
+function completes(program: string, block: string): boolean {
+  const [declared, used] = [new Set(namesDeclaredIn(program)), new Set(program.match(/\w+/g))];
+  const names = block.split('\n').flatMap((line) => (STARTS_CODE.test(line) ? namesDeclaredIn(line).slice(0, 1) : []));
+  return names.some((name) => used.has(name)) && !names.some((name) => declared.has(name));
+}
+
+/** The program in a model's reply: the last whole one that defines `entry`, or edits to its parent. */
 export function programIn(reply: string, entry: string, parent?: string): string {
-  const text = reply.replace(/\r\n?/g, '\n').replace(/^\s*<think>[\s\S]*?<\/think>/, '');
-  if (parent !== undefined && text.match(EDIT_START)) return edited(parent, text);
-  const defines = new RegExp(`\\b(function\\s+${entry}\\s*[(<]|(const|let|var)\\s+${entry}\\s*[=:])`);
+  const text = reply.replace(/\r\n?/g, '\n').split('</think>').at(-1) ?? '';
+  const defines = new RegExp(`\\b(function\\s+${entry}\\s*[(<]|(const|let|var)\\s+${entry}\\s*[=:](?!\\s*require\\())`);
   const blocks = blocksIn(text);
-  if (blocks.length === 0 && defines.test(text)) return text.trim();
+  const scripts = blocks
+    .filter(({ label, code }) => LABELS.includes(label) && !countEdits(code))
+    .map(({ code }) => code);
+  const whole = scripts.filter((code) => defines.test(code));
+  // A much shorter one is an excerpt, there to explain the other.
+  const longest = Math.max(0, ...whole.map(({ length }) => length));
+  const program = whole.findLast(({ length }) => length >= longest * 0.7);
+
+  const isRewritten = program !== undefined && !countEdits(text.slice(text.lastIndexOf(program.trim())));
+  if (parent !== undefined && countEdits(text) > 0 && !isRewritten) return edited(parent, text);
+  if (program !== undefined) {
+    return scripts
+      .filter((code) => code === program || completes(program, code))
+      .join('\n')
+      .trim();
+  }
+  if (blocks.length === 0 && defines.test(text)) return withoutProse(text);
   if (blocks.length === 0) throw new ProgramError('The reply has no code block.');
-  const scripts = blocks.filter(({ label }) => LABELS.includes(label));
   if (scripts.length === 0) throw new ProgramError(`The code is labelled ${blocks[0]?.label}, and must be JavaScript.`);
-  const program = scripts.findLast(({ code }) => defines.test(code));
-  if (!program) throw new ProgramError(`No code block defines a function named ${entry}.`);
-  return program.code.trim();
+  throw new ProgramError(`No code block defines a function named ${entry}.`);
 }

@@ -37,8 +37,7 @@ const STACK_BYTES = 2 ** 20;
 
 /** Runs inside. It answers "=" and JSON, or "!" and a reason, and holds on to what a program could overwrite. */
 const HARNESS = `(factory, entry, seed, fixed, most) => {
-  const { parse, stringify } = JSON, { imul } = Math, text = String, quiet = () => {};
-  globalThis.console = { log: quiet, info: quiet, debug: quiet, warn: quiet, error: quiet };
+  const { parse, stringify } = JSON, { imul } = Math, text = String;
   Math.random = () => {
     let bits = imul((seed = (seed + 0x9e3779b9) | 0) ^ (seed >>> 16), 0x85ebca6b);
     bits = imul(bits ^ (bits >>> 13), 0xc2b2ae35);
@@ -119,7 +118,7 @@ export class Sandbox {
       context.newString(entry),
       context.newNumber(seed),
       context.newString(JSON.stringify(fixed ?? null)),
-      context.newNumber(this.limits.programCharacters),
+      context.newNumber(this.limits.resultCharacters),
     ];
     const answer = context.unwrapResult(context.callFunction(harness, context.undefined, given));
     for (const handle of [harness, ...given]) handle.dispose();
@@ -140,8 +139,10 @@ export class Sandbox {
 
   #reasonFor(message: string, interrupted: boolean): string {
     const { programOperations, programMegabytes } = this.limits;
-    if (interrupted) return `It ran past ${programOperations} operations.`;
-    if (/out of memory/i.test(message)) return `It needed more than ${programMegabytes} MB of memory.`;
-    return /stack overflow|call stack/i.test(message) ? 'It recursed too deeply.' : message;
+    if (interrupted)
+      return `It ran past ${programOperations} operations, which is the cap on all of its calls together.`;
+    if (/^(InternalError: )?out of memory/.test(message))
+      return `It needed more than ${programMegabytes} MB of memory.`;
+    return /^(InternalError: stack overflow|Maximum call stack)/.test(message) ? 'It recursed too deeply.' : message;
   }
 }

@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import type { Generation } from '../../src/core/model.js';
 import { createRandom } from '../../src/core/random.js';
@@ -111,6 +111,17 @@ beforeAll(async () => {
 });
 
 afterAll(() => rm(scratch, { recursive: true, force: true }));
+
+it('steps on a KL term alone only once the weights have left the starting ones', async () => {
+  const engine = await tinyEngine('llama');
+  onTestFinished(() => engine.close());
+  const settings = { ...updateSettings.parse({ klWeight: 0.5 }), learningRate: 1e-3 };
+  const rows = await sampleRows(engine, 0);
+  const flat = rows.map(({ generations }) => ({ generations, advantage: 0 }));
+  const updates = [];
+  for (const batch of [flat, rows, flat]) updates.push((await update(engine, batch, settings)).updates);
+  expect(updates).toEqual([0, 1, 1]);
+});
 
 describe.each(Object.entries(cases).map(([name, test], index) => ({ name, ...test, index })))(
   '$name',

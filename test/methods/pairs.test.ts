@@ -98,11 +98,15 @@ const setUps: Record<string, { files?: Record<string, string>; settings?: object
   workshop: { settings: { heldOut: 'tasks', families: 2 } },
 };
 
-const SMALL = { tasksPerStep: 1, groupSize: 2, transferTasks: 1, lessonTokens: 4, poolTasks: 8, embedder };
-const WITHOUT_TOOLS = ['dataset', 'frozen-lake', 'sokoban', 'alfworld', 'mind2web', 'bfcl', 'sql'];
+const SMALL = {
+  ...{ tasksPerStep: 1, groupSize: 2, transferTasks: 1, lessonTokens: 4, poolTasks: 8, embedder },
+  ...{ candidates: 1, builderCandidates: 1, repairs: 0, episodes: 4, programTokens: 4, hardenings: 1, workers: 1 },
+};
+const WITHOUT_TOOLS = ['dataset', 'frozen-lake', 'sokoban', 'alfworld', 'mind2web', 'bfcl', 'sql', 'maze'];
 const refusals = new Map<string, RegExp>([
   ...WITHOUT_TOOLS.map((name): [string, RegExp] => [`envace ${name}`, /has none to run/]),
   ['sft sql', /no demonstrate/],
+  ['sft maze', /no demonstrate/],
   ['envace hotpotqa', /does not offer the model its tools/],
 ]);
 
@@ -126,9 +130,12 @@ async function oneStep(name: string, environment: Environment, { files, settings
 }
 
 describe.each([...methods.keys()])('%s', (method) => {
-  it.each([...environments])('takes a step on %s, or says why not', async (name, environment) => {
+  const evolves = methods.get(method)?.definition.needs?.includes('domain');
+  // Domains differ only in what their programs meet, and each takes seconds to open.
+  const pairs = [...environments].filter(([name, { domain }]) => !domain || name === 'maze' || method === 'covolve');
+  it.each(pairs)('takes a step on %s, or says why not', async (name, environment) => {
     const stepping = oneStep(method, environment, setUps[name]);
-    const reason = refusals.get(`${method} ${name}`);
+    const reason = evolves && !environment.domain ? /needs a domain/ : refusals.get(`${method} ${name}`);
     if (reason) {
       await expect(stepping).rejects.toThrow(InputError);
       return expect(stepping).rejects.toThrow(reason);

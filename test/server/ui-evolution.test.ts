@@ -30,7 +30,7 @@ const archive: Archive = {
     [0.5, 0.75],
   ],
   mixture: [0.25, 0.75],
-  levelMixture: [0.5, 0.5],
+  builderMixture: [0.5, 0.5],
   history: [{ generation: 1 }],
 };
 const failed: Candidate = { generation: 1, role: 'policy', parent: 'P0', errors: [MARKUP] };
@@ -51,7 +51,7 @@ describe.skipIf(!findChromium())("the dashboard's evolution page", () => {
 
   beforeAll(async () => {
     folder = mkdtempSync(join(tmpdir(), 'seasoned test é '));
-    const method = covolve({ candidates: 1, levelCandidates: 1, episodes: 4, workers: 1 });
+    const method = covolve({ candidates: 1, builderCandidates: 1, episodes: 4, workers: 1 });
     const runSettings = { testTasks: 1, validateEvery: 0 };
     await train({ method, environment: maze, steps: 1, runSettings, out: join(folder, 'real') });
     server = await startDashboard({ folders: [folder], port: 0 });

@@ -40,7 +40,7 @@ function Weight({ weight }: { weight: number }) {
 }
 
 export function Payoffs(props: PayoffsProps) {
-  const { policies, builders, payoffs, mixture, levelMixture } = props.archive;
+  const { policies, builders, payoffs, mixture, builderMixture } = props.archive;
   const agentOn = (column: number): number => sum(payoffs.map((row, place) => at(row, column) * at(mixture, place)));
   return (
     <section class="card padded">
@@ -81,7 +81,7 @@ export function Payoffs(props: PayoffsProps) {
             <tr>
               <th scope="row">Builders' mixture</th>
               {builders.map(({ id }, column) => (
-                <Weight key={id} weight={at(levelMixture, column)} />
+                <Weight key={id} weight={at(builderMixture, column)} />
               ))}
             </tr>
             <tr>

@@ -22,6 +22,7 @@ export interface LevelTask extends Task {
 const LEVELS = { train: 6, validation: 6, test: 25 };
 const DRAWS_A_LEVEL = 100;
 const PROGRAM_TOKENS = 2048;
+const LIMITS = sandboxSettings.parse({});
 
 function unseenLevel(domain: Domain, kind: string, id: string): unknown {
   const random = createRandom(domain.name, id);
@@ -66,7 +67,7 @@ function checkDomain(domain: Domain): void {
 function arenaLender(domain: Domain): (defer: (cleanUp: () => unknown) => void) => Arena {
   let lent: { arena: Arena; users: number } | undefined;
   return (defer) => {
-    lent ??= { arena: new Arena(domain, sandboxSettings.parse({})), users: 0 };
+    lent ??= { arena: new Arena(domain, LIMITS), users: 0 };
     const held = lent;
     held.users++;
     defer(() => {
@@ -96,7 +97,7 @@ export function defineDomain<Level, Action>(given: Domain<Level, Action>): Envir
       test: tasksOf(domain, 'test'),
     }),
     async run({ prompt, level }, { model, random, defer }) {
-      const content = `${policyGuide(domain)}\n\n${prompt} Reply with the program in one code block.`;
+      const content = `${policyGuide(domain, LIMITS)}\n\n${prompt} Reply with the program in one code block.`;
       const { text } = await model.generate({ messages: [{ role: 'user', content }], maxTokens: PROGRAM_TOKENS });
       try {
         const program = toProgram(programIn(text, 'act'));

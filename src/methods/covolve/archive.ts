@@ -31,13 +31,13 @@ const archiveSchema = z
     /** The agent's weight on each policy. */
     mixture: z.array(z.number()),
     /** The builders' side of the equilibrium. */
-    levelMixture: z.array(z.number()),
+    builderMixture: z.array(z.number()),
     history: z.array(z.record(z.string(), z.number().nullable())),
   })
   .refine(
-    ({ policies, builders, payoffs, mixture, levelMixture }) =>
+    ({ policies, builders, payoffs, mixture, builderMixture }) =>
       [payoffs, mixture].every(({ length }) => length === policies.length) &&
-      [...payoffs, levelMixture].every(({ length }) => length === builders.length),
+      [...payoffs, builderMixture].every(({ length }) => length === builders.length),
     'its payoffs do not fit its programs',
   );
 

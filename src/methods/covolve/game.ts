@@ -38,7 +38,7 @@ export class Game {
   ) {}
 
   static empty(domain: string, parts: GameParts): Game {
-    const lists = { policies: [], builders: [], payoffs: [], mixture: [], levelMixture: [], history: [] };
+    const lists = { policies: [], builders: [], payoffs: [], mixture: [], builderMixture: [], history: [] };
     return new Game({ format: ARCHIVE_FORMAT, domain, ...lists }, parts);
   }
 
@@ -109,7 +109,7 @@ export class Game {
     const { arena, agent, folder } = this.parts;
     const { rows, columns } = await solveGame(this.archive.payoffs);
     this.archive.mixture = agent === 'equilibrium' ? rows : weightsOf(agent, rows.length);
-    this.archive.levelMixture = columns;
+    this.archive.builderMixture = columns;
     const round = at(await this.#column(this.newestBuilder), 0);
     for (const { id, source } of filmed) {
       const replay = await arena.film(source, round);

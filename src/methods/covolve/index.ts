@@ -5,13 +5,15 @@
  * This follows the paper's abstract and its authors' repository, which has no search code; the prompts are our own.
  * Departures: the host owns physics, success and solvability, and a builder only lays levels out. A rewrite is kept only
  * if it beats its parent, and its payoffs are then measured on fresh seeds. Levels that the agent almost never wins are
- * passed over (`leastSuccess`). Without a model, rewrites are random edits, which is a baseline and not this method.
+ * a last choice, and are not hardened further (`leastSuccess`). Without a model, rewrites are random edits, which is a
+ * baseline and not this method.
  */
 import { at } from '../../core/arrays.js';
 import type { Domain } from '../../core/domain.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
-import { RunFolder } from '../../runs/folder.js';
+import { runsAt } from '../../runs/compare.js';
+import type { RunFolder } from '../../runs/folder.js';
 import { defineMethod } from '../../runs/method.js';
 import { archiveOf, type Candidate } from './archive.js';
 import type { AgentKind } from './game.js';
@@ -57,8 +59,15 @@ export const covolveUniform = coevolving(
   'uniform',
 );
 
-async function lastBuilderOf(path: string, { name }: Domain): Promise<string> {
-  const { domain, builders } = await archiveOf(new RunFolder(path));
+/** The run at a path, or in a folder of seeds the one with this seed. */
+async function targetRun(path: string, seed: number): Promise<RunFolder> {
+  const runs = await runsAt(path);
+  for (const run of runs) if (runs.length === 1 || (await run.readRecord()).seed === seed) return run;
+  throw new InputError(`The target ${path} has no run with seed ${seed}.`);
+}
+
+async function lastBuilderOf(path: string, seed: number, { name }: Domain): Promise<string> {
+  const { domain, builders } = await archiveOf(await targetRun(path, seed));
   if (domain !== name) throw new InputError(`The target ${path} has levels for ${domain}, and not for ${name}.`);
   return at(builders, builders.length - 1).source;
 }
@@ -74,7 +83,8 @@ function aimed(name: string, description: string, improve: (turn: Turn) => Promi
       const { target, hardenings } = context.settings;
       return startEvolution(context, {
         agent: 'newest',
-        firstBuilder: async (domain) => (target === undefined ? undefined : lastBuilderOf(target, domain)),
+        firstBuilder: async (domain) =>
+          target === undefined ? undefined : lastBuilderOf(target, context.seed, domain),
         async generation(turn) {
           const builders: Candidate[] = [];
           const rounds = turn.generation === 1 && target === undefined ? hardenings : 0;
@@ -90,13 +100,15 @@ function aimed(name: string, description: string, improve: (turn: Turn) => Promi
 
 const newestPolicy = ({ game: { archive } }: Turn) => at(archive.policies, archive.policies.length - 1);
 
-export const noCurriculum = aimed(
-  'no-curriculum',
+export const covolveNoCurriculum = aimed(
+  'covolve-no-curriculum',
   'A baseline: policies evolve on hard levels from the start',
   (turn) => improvePolicy(turn, newestPolicy(turn)),
 );
 
 /** The mutator may make more edits at once here, since it cannot build on earlier ones. */
-export const bestOfN = aimed('best-of-n', 'A baseline: the best of independent rewrites of the first policy', (turn) =>
-  improvePolicy(turn, at(turn.game.archive.policies, 0), newestPolicy(turn), 3 * MOST_EDITS),
+export const covolveBestOfN = aimed(
+  'covolve-best-of-n',
+  'A baseline: the best of independent rewrites of the first policy',
+  (turn) => improvePolicy(turn, at(turn.game.archive.policies, 0), newestPolicy(turn), 3 * MOST_EDITS),
 );

@@ -70,8 +70,8 @@ export async function startEvolution(context: MethodContext<CovolveSettings>, va
   if (!domain)
     throw new InputError('Evolved programs can be scored only in a domain, such as the one they were evolved for.');
   const isMutator = model.name === MUTATOR;
-  const { candidates = isMutator ? 16 : 4, levelCandidates = isMutator ? 6 : 4 } = context.settings;
-  const settings = { ...context.settings, candidates, levelCandidates };
+  const { candidates = isMutator ? 16 : 4, builderCandidates = isMutator ? 6 : 4 } = context.settings;
+  const settings = { ...context.settings, candidates, builderCandidates };
   if (isMutator && context.training) {
     const message =
       "With no --model, programs change by random edits. The paper's method has a language model write them.";

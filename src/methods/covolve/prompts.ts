@@ -14,7 +14,7 @@ export const prompts = {
 This builder makes the levels that the policy faces now:
 {builder}
 
-This is the best policy so far:
+This is the policy to improve on:
 {policy}
 
 {results}
@@ -24,12 +24,12 @@ Write a policy that wins more of these levels, and still wins levels of other sh
 how it works, not only its constants.
 ${REPLY}`,
 
-  level: `{guide}
+  builder: `{guide}
 
 This is the newest builder:
 {builder}
 
-The agent draws one of these policies for each episode:
+The agent draws a policy for each episode. These are its likeliest:
 {agent}
 
 {results}
@@ -42,9 +42,9 @@ ${REPLY}`,
 Fix it, and reply with the whole program in one js code block.`,
 };
 
-/** As in "Of 16 episodes: won (9); ran out of time (7)." */
+/** As in "won (9); ran out of time (7)". */
 export function summaryOf(plays: readonly Play[]): string {
   const endings = [...groupBy(plays, ({ ending }) => ending)].sort(([, a], [, b]) => b.length - a.length);
   const counts = endings.slice(0, 5).map(([ending, some]) => `${ending} (${some.length})`);
-  return `Its ${plays.length} latest episodes ended so: ${counts.join('; ')}.`;
+  return counts.join('; ');
 }

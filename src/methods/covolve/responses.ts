@@ -19,7 +19,7 @@ export interface Turn {
   arena: Arena;
   domain: Domain;
   propose: Proposer;
-  settings: CovolveSettings & { candidates: number; levelCandidates: number };
+  settings: CovolveSettings & { candidates: number; builderCandidates: number };
   generation: number;
   /** Names this turn's draws. */
   seed: number;
@@ -27,7 +27,7 @@ export interface Turn {
 
 export const MOST_EDITS = 4;
 /** Few of a builder's constants bear on a given weakness, and it is hard to break. */
-const MOST_LEVEL_EDITS = 12;
+const MOST_BUILDER_EDITS = 12;
 const LONGEST_LEVEL_SHOWN = 4000;
 const MOST_POLICIES_SHOWN = 3;
 
@@ -77,10 +77,10 @@ export async function improvePolicy(
     parent: parent.source,
     mostEdits,
     prompt: fill(settings.policyPrompt ?? prompts.policy, {
-      guide: policyGuide(domain),
+      guide: policyGuide(domain, settings),
       builder: fenced(builder),
       policy: fenced(parent.source),
-      results: summaryOf(shown),
+      results: `Its episodes on those levels ended so: ${summaryOf(shown)}.`,
       level: lost.length <= LONGEST_LEVEL_SHOWN ? lost : undefined,
     }),
     check: (program) => arena.smoke(program, ordered.slice(0, heat)),
@@ -142,23 +142,26 @@ export async function hardenLevels(turn: Turn): Promise<Candidate[]> {
   const { policies, mixture } = game.archive;
   const parent = game.newestBuilder;
   const held = await agentOn(turn, await game.drawNewest('builders', turn.seed));
+  // An agent that already wins too little of the parent's levels needs time, and not harder ones.
+  if (held.success < settings.leastSuccess) return [];
+  const percent = Math.round(100 * held.success);
   const members = policies
     .map(({ source }, index) => ({ source, weight: at(mixture, index) }))
     .filter(({ weight }) => weight > 0)
     .sort((a, b) => b.weight - a.weight)
     .slice(0, MOST_POLICIES_SHOWN);
 
-  const proposals = await proposeAll(turn, 'builder', settings.levelCandidates, {
+  const proposals = await proposeAll(turn, 'builder', settings.builderCandidates, {
     entry: 'build',
     parent: parent.source,
-    mostEdits: MOST_LEVEL_EDITS,
-    prompt: fill(settings.levelPrompt ?? prompts.level, {
-      guide: builderGuide(domain),
+    mostEdits: MOST_BUILDER_EDITS,
+    prompt: fill(settings.builderPrompt ?? prompts.builder, {
+      guide: builderGuide(domain, settings),
       builder: fenced(parent.source),
       agent: members
         .map(({ source, weight }) => `With probability ${weight.toFixed(2)}:\n${fenced(source)}`)
         .join('\n'),
-      results: `It wins ${Math.round(100 * held.success)}% of this builder's levels. ${summaryOf(held.plays)}`,
+      results: `The agent wins ${percent}% of this builder's levels. The first policy's episodes ended so: ${summaryOf(held.plays)}.`,
     }),
     async check(program) {
       const rounds = await game.draw(program, 'builders', turn.seed);
@@ -178,8 +181,7 @@ export async function hardenLevels(turn: Turn): Promise<Candidate[]> {
     )
     .filter((one) => byHardness(0)(one, held) < 0 && !game.archive.builders.some(({ source }) => source === one.source))
     .sort(byHardness(settings.leastSuccess));
-  // An agent that already wins too little of the parent's levels needs time, and not harder ones.
-  for (const { source, candidate } of held.success < settings.leastSuccess ? [] : harder) {
+  for (const { source, candidate } of harder) {
     const added = await game.addBuilder({ generation, parent: parent.id, source }).catch(failureOf);
     if ('id' in added) {
       candidate.id = added.id;

@@ -13,14 +13,17 @@ export default defineDomain({
     rules: `A car starts at rest on a two-way road, and wins by reaching its end within length / 5 + 10 seconds.
 It loses if it hits a car or a pedestrian, passes a red light with its front, or leaves the road. A step is 0.25 s.
 Units are metres, seconds and radians, and left is positive. An offset is measured from the centre of the car's own lane;
-the oncoming lane's centre is at 4, and the road runs from -2.5 to 6.5. A bend is a curvature, 1 / radius.
+the oncoming lane's centre is at 4, and the car's centre must stay between -2.5 and 6.5, heading forwards.
+A bend is a curvature, 1 / radius.
 Cars are 4.2 long and 1.9 wide. Full throttle gives 3 m/s², full brake 6, and the top speed is 15.
 The car follows a path of curvature tan(0.5 * steer) / 2.7, but never more than 5 / speed².
 Lights go green, yellow (2 s), red. Other cars follow a script, ignore everything, and may stop at 8 m/s².
-A pedestrian waits at offset -3.5 or 7.5, and crosses once the car is near. A car slower than 0.5 m/s hits no one.`,
+A pedestrian is 0.6 across, waits at offset -3.5 or 7.5, and crosses once the car is near.
+At 0.5 m/s or less the car hits no pedestrian, but another car can still hit it.`,
     policy: `now = { speed, offset, heading, bend, nextBend, light, ahead, oncoming, walkers, metresLeft, secondsLeft }.
 heading is relative to the road. These are null if there is none within 60 m, and distances are from the front bumper:
-nextBend = { distance, bend }, light = { distance, colour: "green" | "yellow" | "red" },
+nextBend = { distance, bend } (the next stretch that is not straight; this distance alone is from the car's centre),
+light = { distance, colour: "green" | "yellow" | "red" },
 ahead = { distance, speed, parked } (in the car's own lane, and still reported while alongside), oncoming = { distance, speed }.
 walkers lists the nearest three as { distance, offset, speed }, where speed is across the road and 0 while waiting.
 map = { length, maxSteps }. Return { steer, throttle, brake }: steer is clamped to -1..1, and the others to 0..1.`,

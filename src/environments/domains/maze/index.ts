@@ -21,7 +21,7 @@ facing is 0 east (+x), 1 south (+y), 2 west or 3 north; "right" adds 1. carrying
 map = { width, height, maxSteps }. Return "left", "right", "forward", "pickup", "drop" or "toggle".`,
     level: `Return { rows, facing }: 5 to 31 strings of one length, from 5 to 31, and a direction from 0 to 3.
 Rows hold only # . + a-f A-F, one S (the start) and one G.
-The solver goes to the goal if it can, and otherwise opens the nearest door whose key it can reach.`,
+The solver goes to the goal if it can, and otherwise fetches the nearest key whose door it can reach, and opens that.`,
   },
   first: { policy, builder },
   level: mazeLevel,
