@@ -13,7 +13,7 @@ import { type AgentKind, Game, weightsOf } from './game.js';
 import { prompts } from './prompts.js';
 import type { Turn } from './responses.js';
 import { Scorer } from './scoring.js';
-import type { CovolveSettings } from './settings.js';
+import { type CovolveSettings, PROPOSER_DEFAULTS } from './settings.js';
 
 /** What sets COvolve and its baselines apart. */
 export interface Variant {
@@ -70,8 +70,14 @@ export async function startEvolution(context: MethodContext<CovolveSettings>, va
   if (!domain)
     throw new InputError('Evolved programs can be scored only in a domain, such as the one they were evolved for.');
   const isMutator = model.name === MUTATOR;
-  const { candidates = isMutator ? 16 : 4, builderCandidates = isMutator ? 6 : 4 } = context.settings;
-  const settings = { ...context.settings, candidates, builderCandidates };
+  const usual = PROPOSER_DEFAULTS[isMutator ? 'mutator' : 'model'];
+  const given = context.settings;
+  const settings = {
+    ...given,
+    candidates: given.candidates ?? usual.candidates,
+    builderCandidates: given.builderCandidates ?? usual.builderCandidates,
+    leastSuccess: given.leastSuccess ?? usual.leastSuccess,
+  };
   if (isMutator && context.training) {
     const message =
       "With no --model, programs change by random edits. The paper's method has a language model write them.";

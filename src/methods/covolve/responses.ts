@@ -12,14 +12,14 @@ import type { Brief, Proposal, Proposer } from '../../evolution/proposers.js';
 import type { Candidate, Program } from './archive.js';
 import { type Game, successOf } from './game.js';
 import { prompts, summaryOf } from './prompts.js';
-import type { CovolveSettings } from './settings.js';
+import type { CovolveSettings, PROPOSER_DEFAULTS } from './settings.js';
 
 export interface Turn {
   game: Game;
   arena: Arena;
   domain: Domain;
   propose: Proposer;
-  settings: CovolveSettings & { candidates: number; builderCandidates: number };
+  settings: CovolveSettings & typeof PROPOSER_DEFAULTS.model;
   generation: number;
   /** Names this turn's draws. */
   seed: number;

@@ -18,8 +18,8 @@ export const covolveSettings = z.object({
     .number()
     .min(0)
     .max(1)
-    .default(0.2)
-    .describe('Builders on which the agent wins less than this are passed over, if another will do'),
+    .optional()
+    .describe('Builders on which the agent wins less are a last choice; by default 0.2, or 0.65 with the mutator'),
   temperature: z.number().min(0).default(1).describe('Of the model that writes programs'),
   programTokens: count.default(8192).describe('Longest reply of that model'),
   policyPrompt: template('for a policy', ['guide', 'policy', 'builder', 'results', 'level']),
@@ -34,6 +34,12 @@ export const aimedSettings = covolveSettings.extend({
     .default(10)
     .describe('Without a target, the rounds in which one is evolved against the first policy'),
 });
+
+/** The mutator's tries are cheap, and its steps are small, so it needs levels near to what it can already win. */
+export const PROPOSER_DEFAULTS = {
+  model: { candidates: 4, builderCandidates: 4, leastSuccess: 0.2 },
+  mutator: { candidates: 16, builderCandidates: 6, leastSuccess: 0.65 },
+};
 
 export type CovolveSettings = z.output<typeof covolveSettings>;
 export type AimedSettings = z.output<typeof aimedSettings>;
