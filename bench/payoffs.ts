@@ -12,7 +12,7 @@ import { sandboxSettings } from '../src/evolution/limits.js';
 import { driving, maze, navigation } from '../src/index.js';
 import { runBenchmark } from './lib/running.js';
 
-const REPEATS = 5;
+const REPEATS = 9;
 
 async function measure(domain: Domain, workers: number, episodes: number) {
   const arenas = [1, workers].map((count) => new Arena(domain, sandboxSettings.parse({ workers: count })));
@@ -25,7 +25,7 @@ async function measure(domain: Domain, workers: number, episodes: number) {
       return { plays, seconds: (performance.now() - started) / 1000 };
     };
     // Threads start, and their code is compiled, before any is timed. Then the two take turns.
-    for (const arena of [...arenas, ...arenas]) await timed(arena);
+    for (const arena of [...arenas, ...arenas, ...arenas]) await timed(arena);
     const pairs = [];
     for (const _ of range(REPEATS)) pairs.push({ one: await timed(at(arenas, 0)), all: await timed(at(arenas, 1)) });
     const ratios = pairs.map(({ one, all }) => one.seconds / all.seconds).sort((a, b) => a - b);

@@ -67,8 +67,9 @@ async function film(domain: Domain, sandbox: Sandbox, program: string, round: Ro
 
 void serve<ArenaData, Job>(async (data, beat) => {
   const domain = await loadDomain(data);
+  const sandbox = new Sandbox(data.limits);
   async function work(job: Job): Promise<(Built | Play)[] | Replay | undefined> {
-    const sandbox = new Sandbox(data.limits);
+    sandbox.renew();
     if (job.kind === 'film') return film(domain, sandbox, job.program, job.round);
     const results: (Built | Play)[] = [];
     for (const round of job.rounds) {

@@ -23,8 +23,9 @@ import { factoryOf, ProgramError } from './program.js';
 /** Node has these, and its types do not. */
 declare const WebAssembly: {
   Module: new (bytes: Uint8Array) => object;
-  Memory: new (pages: { initial: number; maximum: number }) => object;
+  Memory: new (pages: { initial: number; maximum: number }) => Memory;
 };
+type Memory = { buffer: ArrayBuffer };
 
 const require = createRequire(import.meta.url);
 const BUILD = '@jitl/quickjs-wasmfile-release-sync';
@@ -32,6 +33,7 @@ const variant: QuickJSSyncVariant = require(BUILD).default;
 const wasmModule = new WebAssembly.Module(readFileSync(require.resolve(`${BUILD}/wasm`)));
 
 const PAGES_A_MEGABYTE = 16;
+const FIRST_MEGABYTES = 16;
 const OPERATIONS_A_POLL = 10_000;
 const STACK_BYTES = 2 ** 20;
 
@@ -69,11 +71,17 @@ export interface Session {
   fixed?: unknown;
 }
 
-/** One capped instance, for one evaluation of one program. */
+/** A capped instance, which runs one program at a time. */
 export class Sandbox {
   #instance: QuickJSWASMModule | undefined;
+  #memory: Memory | undefined;
 
   constructor(private readonly limits: SandboxSettings) {}
+
+  /** Call this between evaluations. The next run gets a new instance, with nothing left of the last. */
+  renew(): void {
+    this.#instance = undefined;
+  }
 
   /** Lends `use` the program's entry point, in a runtime of its own. A call that fails throws a `ProgramError`. */
   async run<T>(session: Session, use: (call: (argument?: unknown) => unknown) => T): Promise<T> {
@@ -101,12 +109,26 @@ export class Sandbox {
   }
 
   /** QuickJS's own memory limit misses typed arrays, so the cap is that of the WebAssembly memory. */
-  #instantiate(): Promise<QuickJSWASMModule> {
-    const pages = { initial: 16 * PAGES_A_MEGABYTE, maximum: this.limits.programMegabytes * PAGES_A_MEGABYTE };
-    const emscriptenModule = { wasmMemory: new WebAssembly.Memory(pages), print() {}, printErr() {} };
-    return newQuickJSWASMModuleFromVariant(
-      newVariant(variant, { wasmModule, wasmMemory: emscriptenModule.wasmMemory, emscriptenModule }),
+  async #instantiate(): Promise<QuickJSWASMModule> {
+    const wasmMemory = this.#takeBlankMemory();
+    const emscriptenModule = { wasmMemory, print() {}, printErr() {} };
+    const instance = await newQuickJSWASMModuleFromVariant(
+      newVariant(variant, { wasmModule, wasmMemory, emscriptenModule }),
     );
+    this.#memory = wasmMemory;
+    return instance;
+  }
+
+  /** Each new memory sets off a full garbage collection, so one that never grew is wiped and used again. */
+  #takeBlankMemory(): Memory {
+    const used = this.#memory;
+    this.#memory = undefined;
+    if (used?.buffer.byteLength === FIRST_MEGABYTES * 2 ** 20) {
+      new Uint8Array(used.buffer).fill(0);
+      return used;
+    }
+    const maximum = this.limits.programMegabytes * PAGES_A_MEGABYTE;
+    return new WebAssembly.Memory({ initial: FIRST_MEGABYTES * PAGES_A_MEGABYTE, maximum });
   }
 
   #load(context: QuickJSContext, { program, entry, seed, fixed }: Session): QuickJSHandle {

@@ -19,6 +19,15 @@ describe('the sandbox', () => {
     expect([await twice(), await twice()]).toEqual([results, results]);
   });
 
+  it('runs on after it is renewed, also for two callers at once', async () => {
+    const sum = (last: number) => run(`let sum = 0; for (let n = 1; n <= ${last}; n++) sum += n; return sum;`);
+    await sum(1);
+    sandbox.renew();
+    expect(await Promise.all([sum(100), sum(1000)])).toEqual([5050, 500_500]);
+    sandbox.renew();
+    expect(await sum(10)).toBe(55);
+  });
+
   it('has no files, network, environment or clock', async () => {
     const names = ['require', 'process', 'fetch', 'std', 'os', 'Date', 'performance', 'setTimeout', 'WebAssembly'];
     expect(await run(`return ${JSON.stringify(names)}.filter((name) => name in Function('return this')());`)).toEqual(
