@@ -1,19 +1,20 @@
 /**
  * ERL beside GRPO on small Frozen Lake boards, with a pretrained model and equal training time.
- * npm run bench -- frozen-lake [--model ID] [--minutes 30] [--seed N] [--out DIR]
+ * npm run bench -- frozen-lake [--model ID] [--minutes 30] [--seed N] [--dtype bf16] [--out DIR]
  * The two run side by side on half of the cores each, so that they meet the same machine.
  */
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
+import { engineSettings } from '../src/engine/engine.js';
 import { erl, frozenLake, grpo, train } from '../src/index.js';
 import { compareRuns } from '../src/runs/compare.js';
 import { runBenchmark } from './lib/running.js';
 
 await runBenchmark(async () => {
   const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { model: text, minutes: text, seed: text, out: text } });
+  const { values: flags } = parseArgs({ options: { model: text, minutes: text, seed: text, dtype: text, out: text } });
   const { model, out = join('runs', 'frozen-lake') } = flags;
   const [minutes, seed] = [Number(flags.minutes ?? 30), Number(flags.seed ?? 0)];
   const threads = Math.max(1, Math.floor(availableParallelism() / 2));
@@ -23,7 +24,7 @@ await runBenchmark(async () => {
         method,
         environment: frozenLake,
         settings: { minSize: 2, maxSize: 3 },
-        runSettings: { threads, validateEvery: 0 },
+        runSettings: { threads, dtype: engineSettings.shape.dtype.parse(flags.dtype), validateEvery: 0 },
         out: join(out, method.definition.name, `seed-${seed}`),
         resume: true,
         model,

@@ -1,12 +1,14 @@
 /**
  * ERL and Evolving-RL beside GRPO on the workshop, from the same warm start and at equal distinct tokens.
  * npm run bench -- workshop [--model ID] [--table erl|evolving-rl] [--seed N] [--jobs N] [--tune] [--out DIR]
+ *   [--dtype bf16]
  * Without --model it trains a tiny model from nothing, and adds the ablations. Finished runs in --out are reused.
  */
 import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { range } from '../src/core/arrays.js';
+import { engineSettings } from '../src/engine/engine.js';
 import { InputError, sft, train, workshop } from '../src/index.js';
 import { forTuning, type SharedStart, TUNING_SEED } from './lib/methods.js';
 import { runBenchmark, shareOut } from './lib/running.js';
@@ -20,8 +22,8 @@ const SHARING = { samplingMegabytes: 1000, chunkTokens: 2048 };
 
 await runBenchmark(async () => {
   const text = { type: 'string' } as const;
-  const options = { model: text, table: text, seed: text, jobs: text, out: text, tune: { type: 'boolean' } } as const;
-  const { values: flags } = parseArgs({ options });
+  const texts = { model: text, table: text, seed: text, jobs: text, out: text, dtype: text };
+  const { values: flags } = parseArgs({ options: { ...texts, tune: { type: 'boolean' } } });
   const recipe = flags.model ? pretrained : tiny;
   const tables = tablesOf(recipe).filter(({ name }) => name === (flags.table ?? name));
   if (tables.length === 0) throw new InputError('--table is erl or evolving-rl.');
@@ -31,6 +33,7 @@ await runBenchmark(async () => {
   const shared = { environment: flags.tune ? forTuning(workshop) : workshop, resume: true };
   const runSettings = {
     ...recipe.runSettings,
+    dtype: engineSettings.shape.dtype.parse(flags.dtype),
     threads: 1,
     validateEvery: 0,
     checkpointEvery: 500,

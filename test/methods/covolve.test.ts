@@ -45,6 +45,15 @@ describe('covolve', () => {
     expect(best.candidates.map(({ parent }) => parent)).toEqual(Array(8).fill('P0'));
   });
 
+  it('replays the recorded example to the scores that the manual gives', async () => {
+    const recording = `replay:${example('driving.model-written.jsonl')}`;
+    const settings = '--steps 4 --set candidates=2 --set builderCandidates=2 --set validateEvery=0 --json';
+    const { stdout, stderr } = await cli(temporaryTree(), `train covolve driving ${settings} --model`, [recording]);
+    const { before, after, parts } = JSON.parse(stdout);
+    expect(stderr).not.toMatch(/warning/i);
+    expect([before.mean, after.mean.toFixed(3), parts['newest policy'].after.mean]).toEqual([0.78, '0.912', 1]);
+  });
+
   it('loses nothing to failed proposals or to a kill during a save, and replays without its model', async () => {
     // A model-written script. Of a generation's five policies, the first two fail in the first, and one in the second.
     const seeds: unknown[] = [];

@@ -142,7 +142,8 @@ describe.each([...methods.keys()])('%s', (method) => {
     }
     const [step, ...more] = await stepping;
     expect([step?.step, step?.values.unscored ?? 0, more]).toEqual([1, 0, []]);
-    expect(step?.tokens).toBeGreaterThan(0);
+    // A domain's guide is longer than the tiny model's context, so those proposals fail before any token is drawn.
+    expect(evolves ? step?.values.proposals : step?.tokens).toBeGreaterThan(0);
   });
 });
 
