@@ -1,7 +1,7 @@
 /**
  * ERL and Evolving-RL beside GRPO on the workshop, from the same warm start and at equal distinct tokens.
- * npm run bench -- workshop [--model ID] [--table erl|evolving-rl] [--seed N] [--jobs N] [--tune] [--out DIR]
- *   [--dtype bf16]
+ * npm run bench -- workshop [--model ID] [--dtype bf16] [--table erl|evolving-rl] [--arm NAME] [--seed N]
+ *   [--jobs N] [--tune] [--out DIR]
  * Without --model it trains a tiny model from nothing, and adds the ablations. Finished runs in --out are reused.
  */
 import { availableParallelism } from 'node:os';
@@ -9,7 +9,7 @@ import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { range } from '../src/core/arrays.js';
 import { engineSettings } from '../src/engine/engine.js';
-import { InputError, sft, train, workshop } from '../src/index.js';
+import { InputError, type Method, sft, train, workshop } from '../src/index.js';
 import { forTuning, type SharedStart, TUNING_SEED } from './lib/methods.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 import { scoredBothWays, type Table, tablesOf } from './workshop/arms.js';
@@ -22,11 +22,15 @@ const SHARING = { samplingMegabytes: 1000, chunkTokens: 2048 };
 
 await runBenchmark(async () => {
   const text = { type: 'string' } as const;
-  const texts = { model: text, table: text, seed: text, jobs: text, out: text, dtype: text };
+  const texts = { model: text, table: text, arm: text, seed: text, jobs: text, out: text, dtype: text };
   const { values: flags } = parseArgs({ options: { ...texts, tune: { type: 'boolean' } } });
   const recipe = flags.model ? pretrained : tiny;
-  const tables = tablesOf(recipe).filter(({ name }) => name === (flags.table ?? name));
-  if (tables.length === 0) throw new InputError('--table is erl or evolving-rl.');
+  const armsOf = (table: Table): [string, Method][] =>
+    Object.entries(flags.tune ? table.grid : { ...table.arms, ...(recipe.ablations ? table.ablations : {}) }).filter(
+      ([arm]) => arm === (flags.arm ?? arm),
+    );
+  const tables = tablesOf(recipe).filter((table) => table.name === (flags.table ?? table.name) && armsOf(table)[0]);
+  if (tables.length === 0) throw new InputError('--table is erl or evolving-rl, and --arm names one of its rows.');
   const seeds = flags.tune ? [TUNING_SEED] : flags.seed ? [Number(flags.seed)] : range(recipe.seeds);
   const out = flags.out ?? join('runs', 'workshop', basename(flags.model ?? 'tiny'));
   const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
@@ -54,9 +58,8 @@ await runBenchmark(async () => {
     return warmStart;
   };
   const runTable = async (table: Table): Promise<Map<string, string[]>> => {
-    const arms = flags.tune ? table.grid : { ...table.arms, ...(recipe.ablations ? table.ablations : {}) };
     const starts = seeds.map((seed): { seed: number } & SharedStart => ({ seed }));
-    const runs = Object.entries(arms).map(async ([arm, given]): Promise<[string, string[]]> => {
+    const runs = armsOf(table).map(async ([arm, given]): Promise<[string, string[]]> => {
       const paths = starts.map(async (start) => {
         const { seed } = start;
         const model = await warmStartFor(seed);

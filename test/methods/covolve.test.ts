@@ -8,6 +8,7 @@ import { exploitability } from '../../src/evolution/equilibrium.js';
 import type { Archive, Candidate } from '../../src/methods/covolve/archive.js';
 import { agentModule } from '../../src/methods/covolve/export.js';
 import { byHardness } from '../../src/methods/covolve/responses.js';
+import { RunFolder } from '../../src/runs/folder.js';
 import { cli, cliJson, jsonLines, startCli } from '../support/cli.js';
 import { startOpenAiServer } from '../support/openai-server.js';
 import { temporaryTree } from '../support/temporary-tree.js';
@@ -39,9 +40,14 @@ describe('covolve', () => {
 
     expect((await cli(cwd, 'serve --run one')).stderr).toContain('export --as code');
 
+    // A builder that passed its own run's seeds may fail at a baseline's.
+    const flaky = `${builders.at(-1)?.source}if (Math.random() < 0.25) throw new Error('Unlucky.');\n`;
+    const target = { ...learntIn(cwd, 'one').archive, builders: builders.map((one) => ({ ...one, source: flaky })) };
+    const checkpoint = await new RunFolder(join(cwd, 'one')).latestCheckpoint();
+    writeFileSync(join(checkpoint?.folder ?? '', 'learnt/archive.json'), JSON.stringify(target));
     await run('covolve-best-of-n', 'best', '--steps 2 --set target=one --set workers=1');
     const best = learntIn(cwd, 'best');
-    expect(best.archive.builders.map(({ source }) => source)).toEqual([builders.at(-1)?.source]);
+    expect(best.archive.builders.map(({ source }) => source)).toEqual([flaky]);
     expect(best.candidates.map(({ parent }) => parent)).toEqual(Array(8).fill('P0'));
   });
 

@@ -5,7 +5,7 @@ import { deriveSeed } from '../../core/random.js';
 import type { Arena, Built, Round } from '../../evolution/arena.js';
 import { columnsOf, expected, solveGame } from '../../evolution/equilibrium.js';
 import type { Play } from '../../evolution/playing.js';
-import { failureOf } from '../../evolution/program.js';
+import { failureOf, ProgramError } from '../../evolution/program.js';
 import { ARCHIVE_FORMAT, type Archive, FILES, type Program, type StoredReplay } from './archive.js';
 
 /** How the agent weighs the archive's policies. */
@@ -24,6 +24,8 @@ export interface GameParts {
   seed: number;
   /** Where replays are written. */
   folder: string;
+  /** The first builder was evolved in another run. */
+  inherited: boolean;
 }
 
 export type Entry = Omit<Program, 'id'>;
@@ -51,7 +53,7 @@ export class Game {
 
   /** A builder that was sound so far may yet fail on new seeds. The levels of its payoffs then stand in. */
   drawNewest(...purpose: (string | number)[]): Promise<(Built & Round)[]> {
-    return this.draw(this.newestBuilder.source, ...purpose).catch((error) => {
+    return this.#drawKept(this.newestBuilder, ...purpose).catch((error) => {
       failureOf(error);
       return this.#column(this.newestBuilder);
     });
@@ -93,9 +95,26 @@ export class Game {
     return columnsOf(this.archive.payoffs).map((column) => expected(this.archive.mixture, column));
   }
 
-  #column({ id, source }: Program): Promise<(Built & Round)[]> {
+  /** An inherited builder cannot be turned away, so seeds at which it fails are passed over, up to one in two. */
+  async #drawKept({ source, generation }: Program, ...purpose: (string | number)[]): Promise<(Built & Round)[]> {
+    const { arena, episodes, inherited } = this.parts;
+    if (!inherited || generation > 0) return this.draw(source, ...purpose);
+    const rounds: (Built & Round)[] = [];
+    for (let index = 0; rounds.length < episodes; index++) {
+      const seed = deriveSeed(this.parts.seed, ...purpose, index);
+      try {
+        rounds.push({ ...at(await arena.build(source, [seed]), 0), seed });
+      } catch (error) {
+        if (!(error instanceof ProgramError) || index - rounds.length >= episodes) throw error;
+      }
+    }
+    return rounds;
+  }
+
+  #column(builder: Program): Promise<(Built & Round)[]> {
+    const { id, source } = builder;
     // A builder that was turned away leaves its id to another.
-    const levels = this.#columns.get(id + source) ?? this.draw(source, 'payoff', id);
+    const levels = this.#columns.get(id + source) ?? this.#drawKept(builder, 'payoff', id);
     this.#columns.set(id + source, levels);
     return levels;
   }

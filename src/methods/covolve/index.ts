@@ -83,8 +83,7 @@ function aimed(name: string, description: string, improve: (turn: Turn) => Promi
       const { target, hardenings } = context.settings;
       return startEvolution(context, {
         agent: 'newest',
-        firstBuilder: async (domain) =>
-          target === undefined ? undefined : lastBuilderOf(target, context.seed, domain),
+        inherit: target === undefined ? undefined : (domain) => lastBuilderOf(target, context.seed, domain),
         async generation(turn) {
           const builders: Candidate[] = [];
           const rounds = turn.generation === 1 && target === undefined ? hardenings : 0;

@@ -18,14 +18,15 @@ import { type CovolveSettings, PROPOSER_DEFAULTS } from './settings.js';
 /** What sets COvolve and its baselines apart. */
 export interface Variant {
   agent: AgentKind;
-  /** By default, the domain's. */
-  firstBuilder?(domain: Domain): Promise<string | undefined>;
+  /** Another run's builder, to start from in place of the domain's. */
+  inherit?(domain: Domain): Promise<string>;
   generation(turn: Turn): Promise<Candidate[]>;
 }
 
 async function openGame(context: MethodContext<CovolveSettings>, domain: Domain, arena: Arena, variant: Variant) {
   const { folder, seed, settings, state } = context;
-  const parts = { arena, agent: variant.agent, episodes: settings.episodes, seed, folder };
+  const inherited = variant.inherit !== undefined;
+  const parts = { arena, agent: variant.agent, episodes: settings.episodes, seed, folder, inherited };
   const stored = await readArchive(folder);
   if (stored && stored.domain !== domain.name) {
     throw new InputError(`This run's programs were evolved for ${stored.domain}, and cannot act in ${domain.name}.`);
@@ -34,7 +35,7 @@ async function openGame(context: MethodContext<CovolveSettings>, domain: Domain,
   if (state !== undefined) throw new InputError(`The run's latest checkpoint has lost its ${FILES.archive}.`);
 
   const game = Game.empty(domain.name, parts);
-  const builder = (await variant.firstBuilder?.(domain)) ?? domain.first.builder;
+  const builder = (await variant.inherit?.(domain)) ?? domain.first.builder;
   let role = 'policy';
   try {
     const policy = await game.addPolicy({ generation: 0, source: toProgram(domain.first.policy) });
@@ -43,7 +44,8 @@ async function openGame(context: MethodContext<CovolveSettings>, domain: Domain,
     role = 'policy';
     await arena.smoke(policy.source, (await game.drawNewest('first')).slice(0, 2));
   } catch (error) {
-    throw new InputError(`The first ${role} of ${domain.name} fails. ${failureOf(error).error}`);
+    const which = inherited && role === 'builder' ? "target's last builder" : `first ${role} of ${domain.name}`;
+    throw new InputError(`The ${which} fails. ${failureOf(error).error}`);
   }
   return game;
 }
