@@ -86,6 +86,21 @@ test('says what is wrong with what is no archive, is missing or is too large', a
   await expect(read(saved('a.gz', gzipSync(large)))).rejects.toThrow(/a\.gz is larger than 16 MB/);
 });
 
+test('stops unpacking at the limit', async () => {
+  // Only a reader that went on would reach the end, which is missing.
+  const endless = gzipSync(Buffer.alloc(MAX_FILE_BYTES + 2 ** 20, 'a')).subarray(0, -8);
+  await expect(read(saved('a.gz', endless))).rejects.toThrow(/a\.gz is larger than 16 MB/);
+});
+
+test("checks a zip's checksums, and words an xz that is cut off", async () => {
+  const zip = Buffer.from(ZIP.join(''), 'base64');
+  // The first entry's checksum, in the zip's directory.
+  zip.writeUInt32LE(0, zip.indexOf('PK\x01\x02') + 16);
+  await expect(read(saved('a.zip', zip))).rejects.toThrow('archive (set/a.txt does not match its checksum)');
+  const xz = Buffer.from(XZ.join(''), 'base64').subarray(0, 100);
+  await expect(read(saved('a.tar.xz', xz))).rejects.toThrow('archive (it ends too early)');
+});
+
 test('passes over unwanted files of any size, and can be left halfway', async () => {
   const body = (n: number): string => 'x'.repeat(n % 3 === 0 ? 200_000 : n);
   const many = range(60).map((n) => ({

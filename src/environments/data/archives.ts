@@ -4,7 +4,7 @@ import { open } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { createGunzip } from 'node:zlib';
+import { crc32, createGunzip } from 'node:zlib';
 import { InputError } from '../../core/errors.js';
 import { decodeText } from './text.js';
 
@@ -24,7 +24,12 @@ async function* zipEntries(file: string): AsyncGenerator<Entry> {
   const yauzl: typeof import('yauzl') = require('yauzl');
   const zip = await yauzl.openPromise(file);
   for await (const entry of zip.eachEntry()) {
-    const read = async (): Promise<Buffer> => buffer(await zip.openReadStreamPromise(entry));
+    const read = async (): Promise<Buffer> => {
+      const bytes = await buffer(await zip.openReadStreamPromise(entry));
+      // yauzl checks only the size.
+      if (crc32(bytes) !== entry.crc32) throw new Error(`${entry.fileName} does not match its checksum`);
+      return bytes;
+    };
     if (!entry.fileName.endsWith('/')) yield { path: entry.fileName, size: entry.uncompressedSize, read };
   }
 }

@@ -3,7 +3,7 @@ import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { InputError, messageOf } from '../../core/errors.js';
 import { ARCHIVE, type Entry, entriesOf } from './archives.js';
-import { decodeText, unreadable } from './text.js';
+import { decodeText, unpacksTooFar, unreadable } from './text.js';
 
 const MEGABYTE = 2 ** 20;
 export const MAX_FILE_BYTES = 16 * MEGABYTE;
@@ -33,7 +33,11 @@ type Found = Entry & Pick<TreeFile, 'file' | 'archive'>;
 function damaged(archive: string, error: unknown): InputError {
   if (error instanceof InputError) return error;
   if (error instanceof Error && 'syscall' in error) return unreadable(archive, error);
-  return new InputError(`${archive} is a damaged or incomplete archive (${messageOf(error)}). Fetch it again.`);
+  // The xz decoder gives only a number.
+  const why = messageOf(error)
+    .replace(/.* error code 8$/, 'it ends too early')
+    .replace(/.* error code \d+$/, 'it cannot be unpacked');
+  return new InputError(`${archive} is a damaged or incomplete archive (${why}). Fetch it again.`);
 }
 
 /** Runs `action`, and words its failure. */
@@ -87,14 +91,21 @@ async function* find(path: string, options: TreeOptions): AsyncGenerator<Found> 
   else yield await onDisk(path, basename(path));
 }
 
+async function textOf({ file, size, read }: Found, options: TreeOptions): Promise<string> {
+  try {
+    if (size <= MAX_FILE_BYTES) return decodeText(await read(), file, options, MAX_FILE_BYTES);
+  } catch (error) {
+    if (!unpacksTooFar(error)) throw error;
+  }
+  throw new InputError(`${file} is larger than ${MAX_FILE_BYTES / MEGABYTE} MB, the most for one file. Remove it.`);
+}
+
 /** The text of one file, or of the wanted files in an archive, or in a folder and the archives at its top. */
 export async function* readTree(path: string, options: TreeOptions): AsyncGenerator<TreeFile> {
   let total = 0;
-  for await (const { file, archive, size, read, path: inner } of find(path, options)) {
-    const text = size > MAX_FILE_BYTES ? undefined : decodeText(await read(), file, options);
-    if (text === undefined || text.length > MAX_FILE_BYTES) {
-      throw new InputError(`${file} is larger than ${MAX_FILE_BYTES / MEGABYTE} MB, the most for one file. Remove it.`);
-    }
+  for await (const found of find(path, options)) {
+    const { file, archive, path: inner } = found;
+    const text = await textOf(found, options);
     total += text.length;
     if (total > MAX_TOTAL_BYTES) throw new InputError(`${path} holds more than 1 GB of text. Name a part of it.`);
     const folders = inner.split('/');

@@ -4,6 +4,8 @@ import { gunzipSync } from 'node:zlib';
 import { codeOf, InputError, messageOf } from '../../core/errors.js';
 import { errorAt, type ReadOptions } from './table.js';
 
+/** About the longest string that Node can hold. */
+const MAX_TEXT_BYTES = 2 ** 29;
 const SAVE_AS_CSV = 'Save the sheet as "CSV UTF-8".';
 const UNPACK = 'Unpack it first; only gzip is read directly.';
 const EXPORT = 'Export it as CSV or JSONL.';
@@ -31,11 +33,15 @@ const OTHER_FORMATS: [matches: (head: string) => boolean, what: string, fix: str
 /** Windows-1252's bytes 0x80 to 0x9F. Node 20's TextDecoder reads them as Latin-1, which turns € into a control code. */
 const WINDOWS_1252 = '€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ';
 
-function decompress(bytes: Buffer, file: string): Buffer {
+/** `decodeText` leaves this error to its caller, who knows the limit. */
+export const unpacksTooFar = (error: unknown): boolean => codeOf(error) === 'ERR_BUFFER_TOO_LARGE';
+
+function decompress(bytes: Buffer, file: string, maxOutputLength: number): Buffer {
   if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return bytes;
   try {
-    return gunzipSync(bytes);
+    return gunzipSync(bytes, { maxOutputLength });
   } catch (error) {
+    if (unpacksTooFar(error)) throw error;
     throw new InputError(`${file} is a damaged or incomplete gzip file (${messageOf(error)}). Fetch it again.`);
   }
 }
@@ -106,8 +112,8 @@ function decode(bytes: Buffer, file: string, warn: ReadOptions['warn']): string 
 }
 
 /** The text in a file's bytes, whatever their compression and encoding, with `\n` line ends. `file` names it in errors. */
-export function decodeText(bytes: Buffer, file: string, { warn }: ReadOptions = {}): string {
-  return decode(decompress(bytes, file), file, warn)
+export function decodeText(bytes: Buffer, file: string, { warn }: ReadOptions = {}, maxBytes = MAX_TEXT_BYTES): string {
+  return decode(decompress(bytes, file, maxBytes), file, warn)
     .replace(/\r+\n|\r/g, '\n')
     .replace(/^\uFEFF+/gm, '') // Files that were joined have a byte-order mark at each seam.
     .replaceAll('\0', '');
@@ -127,7 +133,7 @@ export async function readText(file: string, options: ReadOptions = {}): Promise
     return decodeText(await readFile(file), file, options);
   } catch (error) {
     const code = codeOf(error);
-    if (code === 'ERR_STRING_TOO_LONG' || code === 'ERR_FS_FILE_TOO_LARGE') {
+    if (unpacksTooFar(error) || code === 'ERR_STRING_TOO_LONG' || code === 'ERR_FS_FILE_TOO_LARGE') {
       throw new InputError(`${file} holds more than 512 MB of text. Use a part of it.`);
     }
     throw code === undefined ? error : unreadable(file, error);
