@@ -32,6 +32,12 @@ export function unstringify(value: unknown): unknown {
   }
 }
 
+/** A reply that was cut off while thinking has said nothing. Some chat templates open the thinking themselves. */
+export function afterThinking(reply: string): string {
+  const last = reply.split(/<\/think(?:ing)?>/i).at(-1) ?? '';
+  return last.replace(/<think(?:ing)?>.*/is, '');
+}
+
 function textOfPart(part: unknown, place: string): string {
   if (typeof part === 'string') return part;
   const fields = isFields(part) ? part : {};

@@ -1,14 +1,9 @@
 import { boxIn } from '../boxed.js';
+import { afterThinking } from '../data/chat.js';
 
 /** Text without the differences that nobody means: case, spacing, and Unicode's twin characters. */
 export function fold(text: string): string {
   return text.normalize('NFKC').toLowerCase().replace(/\s+/g, ' ').trim();
-}
-
-/** What follows the thinking. A reply that was cut off while thinking has said nothing. */
-function afterThinking(reply: string): string {
-  const visible = reply.split(/<\/think(?:ing)?>/i).at(-1) ?? '';
-  return visible.split(/<think(?:ing)?>/i)[0] ?? '';
 }
 
 function inAnswerTags(text: string): string | undefined {

@@ -1,4 +1,4 @@
-import { unstringify } from '../data/chat.js';
+import { afterThinking, unstringify } from '../data/chat.js';
 import { type Fields, isFields } from '../data/table.js';
 import { type Action, actionOf } from './action.js';
 
@@ -12,12 +12,6 @@ export interface Move extends Action {
 const BLOCKS = [/<action>(.*?)(?:<\/action>|$)/is, /<tool_call>(.*?)(?:<\/tool_call>|$)/is];
 const FENCED = /```(?:\w*\n)?(.*?)(?:```|$)/s;
 const COMMAND = /^([a-z]+)\s+\[?(e?\d+)\]?(?:\.$|$|\s*[|:]|\s)(.*)$/is;
-
-/** A reply that was cut off while thinking has said nothing. Some chat templates open the thinking themselves. */
-function afterThinking(reply: string): string {
-  const last = reply.split(/<\/think(?:ing)?>/i).at(-1) ?? '';
-  return last.replace(/<think(?:ing)?>.*/is, '');
-}
 
 const scalar = (value: unknown): string =>
   typeof value === 'string' || typeof value === 'number' ? String(value) : '';
