@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { packTar } from 'modern-tar';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
 import { InputError } from '../../src/core/errors.js';
@@ -173,6 +174,13 @@ describe('loading', () => {
     'json/valid_seen/heat/2/game.tw-pddl': kitchen({}, 'isHot'),
     'json/valid_unseen/heat/3/game.tw-pddl': kitchen({}, 'isHot'),
   };
+
+  test.each(['train', 'train/games.tar'])("gives an archive its folder's split, from %s", async (data) => {
+    const body = Buffer.from(kitchen());
+    const tar = await packTar([{ header: { name: 'clean/1/game.tw-pddl', size: body.length }, body }]);
+    const { train, test } = await open(alfworld, join(temporaryTree({ 'train/games.tar': Buffer.from(tar) }), data));
+    expect([train, test].map(idsOf)).toEqual([['clean/1'], []]);
+  });
 
   test('follows the official splits, and leaves out what the original does', async () => {
     const { train, validation, test, warnings } = await open(alfworld, temporaryTree(FILES));

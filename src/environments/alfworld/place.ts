@@ -31,5 +31,12 @@ export function placeOfGame({ file, folders, archive, name }: TreeFile): Place {
   const inside = index >= 0 ? near.slice(index + 1) : near.slice(-Math.max(USUAL_DEPTH - 1, folders.length));
   const stem = name.replace(GAME_FILE, '');
   const isUsual = inside.length > 0 && (stem === 'game' || name === 'gt_traj.json');
-  return { id: (isUsual ? inside : [...inside, stem]).join('/'), split: SPLITS.get(near[index]?.toLowerCase() ?? '') };
+  // An archive's name may stand between a split's folder and its games.
+  const around = archive
+    ? dirname(resolve(archive))
+        .split(sep)
+        .slice(-Math.max(1, USUAL_DEPTH - folders.length))
+    : [];
+  const split = [...around, ...near].map((folder) => SPLITS.get(folder.toLowerCase())).findLast(Boolean);
+  return { id: (isUsual ? inside : [...inside, stem]).join('/'), split };
 }
