@@ -153,6 +153,29 @@ describe('folders', () => {
     expect([ids(train), ids(test)]).toEqual([[], ['task']]);
   });
 
+  test.each([
+    ['test_website/0.json', 'test_website/0.json', [0, 2]],
+    ['test_website/part/0.json', 'test_website/part', [0, 2]],
+    ['test/0.json', 'test/0.json', [0, 2]],
+    ['mind2webTest.json', '', [0, 2]],
+    ['dev/tasks.json', 'dev/tasks.json', [1, 1]],
+    ['test/mine/tasks.json', 'test/mine', [1, 1]],
+  ])('give %s its split, from "%s"', async (file, data, sizes) => {
+    const { train, test } = await open(join(temporaryTree({ [file]: shard('a', 'b') }), data));
+    expect([train.length, test.length]).toEqual(sizes);
+  });
+
+  test('name a file that is left out, and the validation files where they are the test', async () => {
+    const files = { 'train.json': shard('a'), 'valid.json': shard('b'), 'cross_website.json': shard('c') };
+    const { heard } = await open(temporaryTree(files));
+    expect(heard.join('\n')).toMatch(/left out, such as .*cross_website\.json.*\n.*1 test \(the validation files\)/);
+  });
+
+  test('name a file in another format, at any depth', async () => {
+    const folder = temporaryTree({ 'data/train-00000.parquet': 'PAR1' });
+    await expect(open(folder)).rejects.toThrow('train-00000.parquet is in a format that is not read');
+  });
+
   test('hold out whole goals where the test files are still zipped', async () => {
     const steps = range(20).map((index) => derived(`step-${index}`, `goal ${index % 10}`));
     const { train, test, heard } = await open(temporaryTree({ 'train.json': JSON.stringify(steps), 'test.zip': 'PK' }));
@@ -194,6 +217,7 @@ describe('a bad file is named, with what is wrong', () => {
     [json(official('x', { actions: [] })), 'expected at least one action'],
     [json(official('x', { action_reprs: [] })), '3 "actions" and 0 "action_reprs"'],
     [json(withStep({ operation: { op: 'SCROLL' } })), 'record 2, step 1: the operation "SCROLL" is not supported'],
+    [json(withStep({ cleaned_html: undefined, raw_html: null })), 'step 1 has neither "cleaned_html" nor'],
     [json(withStep({ operation: null })), '"actions[0].operation" is wrong'],
     [json(withStep({ neg_candidates: [{ tag: 'a' }] })), '"actions[0].neg_candidates[0].backend_node_id" is missing'],
     [json(withStep({ neg_candidates: [{ backend_node_id: 1, attributes: '{"a' }] })), 'attributes" is wrong'],

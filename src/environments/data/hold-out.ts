@@ -52,6 +52,12 @@ export function benchmarkSplits<T>(given: Record<SplitName, T[]>, rule: HoldOutR
   return { train: cut.train, validation: [...validation, ...cut.validation], test: [...test, ...cut.test] };
 }
 
+/** Follows `describeSizes`, where the test tasks are not the data's own. */
+export function originOfTest(given: Record<SplitName, readonly unknown[]>, test: readonly unknown[]): string {
+  if (given.test.length > 0 || test.length === 0) return '';
+  return given.validation.length > 0 ? ' (the validation files)' : ' (held out)';
+}
+
 /** As in "80 train, 20 test". */
 export function describeSizes(splits: Record<SplitName, readonly unknown[]>): string {
   return Object.entries(splits)

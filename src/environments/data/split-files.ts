@@ -6,7 +6,7 @@ import { unreadable } from './text.js';
 
 const READABLE = /\.(csv|tsv|tab|json|jsonl|ndjson)(\.gz)?$/i;
 /** Opened only where a split has nothing better, so that the reader can say what is wrong with them. */
-const UNREADABLE = /\.(parquet|arrow|xlsx?|ods|zip|xz|bz2|zst)$/i;
+export const UNREADABLE = /\.(parquet|arrow|xlsx?|ods|zip|xz|bz2|zst)$/i;
 
 const SPLIT_WORDS: Record<SplitName, string[]> = {
   train: ['train', 'training', 'trainset'],
@@ -25,8 +25,11 @@ export function splitNamed(word: string): SplitName | undefined {
   return splitNames.find((split) => SPLIT_WORDS[split].includes(word.trim().toLowerCase()));
 }
 
+/** Whether the folder around what the user named is a split's. One called `dev` more likely holds their projects. */
+export const isSplitAround = (folder: string): boolean => !/^dev$/i.test(folder) && splitNamed(folder) !== undefined;
+
 /** In `test_data_train.csv` and its like, the last such word is the one that differs between files. */
-function splitOfFile(name: string): SplitName | undefined {
+export function splitOfFile(name: string): SplitName | undefined {
   const words = name.replace(/([a-z])([A-Z])/g, '$1 $2').split(/[^a-zA-Z]+/);
   return words.map(splitNamed).findLast((split) => split !== undefined);
 }

@@ -1,9 +1,9 @@
 // The official download keeps each split's shards in a folder of its own: data/train/train_0.json, test_task/….
 import { readdir, stat } from 'node:fs/promises';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve, sep } from 'node:path';
 import type { SplitName } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
-import { findSplitFiles, splitNamed } from '../data/split-files.js';
+import { isSplitAround, splitNamed, splitOfFile, UNREADABLE } from '../data/split-files.js';
 import { unreadable } from '../data/text.js';
 import type { Settings } from './task.js';
 
@@ -25,7 +25,7 @@ interface Found {
 }
 
 /** Links are followed, because Hugging Face's cache is made of them. */
-async function walk(path: string, outer: readonly string[]): Promise<Found[]> {
+async function walk(path: string, outer: readonly string[] = []): Promise<Found[]> {
   const names = [basename(resolve(path)), ...outer];
   let entries: string[];
   try {
@@ -41,10 +41,39 @@ async function walk(path: string, outer: readonly string[]): Promise<Found[]> {
   return (await Promise.all(visible.map((name) => walk(join(path, name), names)))).flat();
 }
 
+const splitOfFolder = (name: string): SplitName | undefined => splitNamed(name.replace(TEST_SPLIT, 'test'));
+
 /** A file's own name may hold the split among other words. A folder has to be named for it. */
 function splitOf({ names: [own = '', ...folders] }: Found): SplitName | undefined {
-  const words = [...own.split(/[^a-z]+/i).reverse(), ...folders.map((name) => name.replace(TEST_SPLIT, 'test'))];
-  return words.map(splitNamed).find((split) => split !== undefined);
+  return splitOfFile(own) ?? folders.map(splitOfFolder).find(Boolean);
+}
+
+/** Of the folders above what the user named, those that tell its split: a lone file's own, and the official test ones. */
+function foldersAbove(path: string, isFile: boolean): string[] {
+  const folders = dirname(resolve(path)).split(sep).reverse();
+  return folders.filter(
+    (name, index) => (isFile && index === 0 && isSplitAround(name)) || (TEST_SPLIT.test(name) && splitOfFolder(name)),
+  );
+}
+
+/** The files that are named for splits, or else the only one. */
+function choose(path: string, found: readonly Found[], warn: (message: string) => void): Found[] {
+  const readable = found.filter(({ file }) => file === path || JSON_FILE.test(file));
+  const named = readable.filter(splitOf);
+  const stray = readable.find((one) => !splitOf(one));
+  if (named.length > 0) {
+    if (stray) warn(`Files that are not named for train, validation or test are left out, such as ${stray.file}.`);
+    return named;
+  }
+  const atTop = readable.filter(({ file }) => file === path || resolve(dirname(file)) === resolve(path));
+  if (atTop.length === 1) return atTop;
+  const foreign = found.find(({ file }) => UNREADABLE.test(file));
+  const fixes = [
+    foreign && `${foreign.file} is in a format that is not read. Unpack it, or export its records as JSON.`,
+    stray && `Name one file as --data, such as ${stray.file}.`,
+  ];
+  const fix = fixes.filter(Boolean).join(' ') || 'Name the folder that you downloaded.';
+  throw new InputError(`${path} has no JSON or JSONL file named train, validation or test. ${fix}`);
 }
 
 const testSplitOf = ({ names }: Found): string | undefined => TEST_SPLIT.exec(names.join('/'))?.[1]?.toLowerCase();
@@ -54,12 +83,10 @@ export async function findFiles(
   testSplit: Settings['testSplit'],
   warn: (message: string) => void,
 ): Promise<DataFile[]> {
-  const found = await walk(path, []);
-  let chosen = found.filter((one) => one.file === path || (JSON_FILE.test(one.file) && splitOf(one)));
-  if (chosen.length === 0) {
-    const lone = new Set((await findSplitFiles(path)).map(({ file }) => file));
-    chosen = found.filter(({ file }) => lone.has(file));
-  }
+  const inside = await walk(path);
+  const above = foldersAbove(path, inside[0]?.file === path);
+  const found = inside.map((one) => ({ ...one, names: [...one.names, ...above] }));
+  const chosen = choose(path, found, warn);
 
   const tests = chosen.filter((one) => splitOf(one) === 'test');
   const archive = found.find(({ file }) => basename(file) === 'test.zip');

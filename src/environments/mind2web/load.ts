@@ -1,7 +1,7 @@
 import { sum } from '../../core/arrays.js';
 import type { SplitName, Splits, TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
-import { benchmarkSplits, describeSizes } from '../data/hold-out.js';
+import { benchmarkSplits, describeSizes, originOfTest } from '../data/hold-out.js';
 import { quote } from '../data/table.js';
 import { type DataFile, findFiles } from './files.js';
 import { type Settings, taskOf, type WebTask } from './task.js';
@@ -55,11 +55,11 @@ export async function loadTasks(source: TaskSource<Settings>): Promise<Splits<We
   // Derived steps of one task share its goal, and so stay on one side.
   const splits = benchmarkSplits(read, { ...settings, seed: settings.splitSeed, questionOf: ({ prompt }) => prompt });
 
-  const heldOut = read.test.length === 0 && splits.test.length > 0 ? ' (held out)' : '';
+  const origin = originOfTest(read, splits.test);
   const actions = Object.values(splits).flatMap((tasks) => tasks.flatMap(({ actions }) => actions));
   const lost = actions.filter(({ nodes }) => nodes.length === 0).length;
   const losses = lost > 0 ? `, ${lost} of them with no right element to choose` : '';
-  const message = `Read ${path}. Tasks: ${describeSizes(splits)}${heldOut}. Steps: ${actions.length}${losses}.`;
+  const message = `Read ${path}. Tasks: ${describeSizes(splits)}${origin}. Steps: ${actions.length}${losses}.`;
   onProgress({ kind: 'note', message });
   return splits;
 }

@@ -40,8 +40,8 @@ const candidates = z.array(
 );
 const actionSchema = z.object({
   operation: z.preprocess(fromJson, z.object({ op: words, value: optionalText })),
-  cleaned_html: optionalText,
-  raw_html: optionalText,
+  cleaned_html: text.nullish(),
+  raw_html: text.nullish(),
   pos_candidates: candidates,
   neg_candidates: candidates,
 });
@@ -57,7 +57,7 @@ const recordSchema = z.object({
 
 /** A candidate has its attributes, and the page has its text. */
 function candidatesOf(step: RecordedStep, place: string): PageElement[] {
-  const page = byNodeId(parsePage(step.cleaned_html || step.raw_html, place));
+  const page = byNodeId(parsePage(step.cleaned_html || step.raw_html || '', place));
   const distinct = new Map([...step.pos_candidates, ...step.neg_candidates].map((one) => [one.backend_node_id, one]));
   return [...distinct].map(([id, { tag, attributes }]) => {
     const node = page.get(id);
@@ -72,7 +72,7 @@ function interactiveElementsOf(step: RecordedStep, place: string): PageElement[]
   const right = new Set(step.pos_candidates.map(({ backend_node_id }) => backend_node_id));
   // Cleaning is what loses the right element, so a step that has none is shown the raw page.
   const html = right.size > 0 ? step.cleaned_html || step.raw_html : step.raw_html || step.cleaned_html;
-  if (html === '') throw new InputError(`${place} has no "cleaned_html" to show. Use --set view=candidates.`);
+  if (!html) throw new InputError(`${place} has no "cleaned_html" to show. Use --set view=candidates.`);
   const isListed = (node: PageNode): boolean =>
     right.has(nodeIdOf(node)) || (node.depth <= PAGE_DEPTH && isInteractive(node));
   const listed = parsePage(html, place).filter(isListed);
@@ -89,6 +89,9 @@ export function readOfficial(fields: unknown, place: string, view: Settings['vie
   const steps = record.actions.map((step, index): Step => {
     const stepPlace = `${place}, step ${index + 1}`;
     const action = recordedAction(step.operation.op, step.operation.value, stepPlace);
+    if (typeof (step.cleaned_html ?? step.raw_html) !== 'string') {
+      throw new InputError(`${stepPlace} has neither "cleaned_html" nor "raw_html". Correct the record, or remove it.`);
+    }
     const elements = (view === 'page' ? interactiveElementsOf : candidatesOf)(step, stepPlace);
     const recorded = new Set(step.pos_candidates.map(({ backend_node_id }) => backend_node_id));
     const right =
