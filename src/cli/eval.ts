@@ -102,7 +102,7 @@ export async function evalCommand(name: string | undefined, flags: EvalFlags, co
   if (learnt) learnt.method = { ...learnt.method, settings: { ...record?.method.settings, ...set.method } };
   const result = await evaluateWith(options, learnt).finally(() => memory?.close());
 
-  const { unscored, usage, tools, metrics, n } = result;
+  const { unscored, usage, tools, metrics, rates, n } = result;
   const parts = Object.entries(result.parts).map(([name, part]) => [name, justScore(part)] as const);
   if (flags.json) {
     return printJson({
@@ -111,11 +111,13 @@ export async function evalCommand(name: string | undefined, flags: EvalFlags, co
       usage,
       tools,
       metrics: Object.keys(metrics).length > 0 ? metrics : undefined,
+      rates,
       parts: parts.length > 0 ? Object.fromEntries(parts) : undefined,
     });
   }
   if (parts.length > 0) print(`${table(parts.map(([name, part]) => [name, formatScore(part), `${part.n} tasks`]))}\n`);
   print(`Mean reward ${formatScore(result)} on ${n} ${flags.split ?? 'test'} tasks, with its 95% interval`);
+  for (const [name, rate] of Object.entries(rates ?? {})) print(`Rate ${name} ${formatScore(rate)}`);
   for (const [name, value] of Object.entries(metrics)) print(`Mean ${name} ${value.toFixed(3)}`);
   if (tools) {
     print(

@@ -105,6 +105,8 @@ export interface Environment<T extends Task = Task, Settings = unknown, U extend
   replaceable?(context: { settings: Settings }): string;
   /** Set where a family's tasks are learnt or missed together, so that intervals are always taken over families. */
   clusterByFamily?: boolean;
+  /** Shares that an evaluation reports, each the sum of one metric over the sum of another. An overrun is 0 of 1. */
+  rates?: Record<string, readonly [part: string, whole: string]>;
   /** The reward of an episode that overran its context or its calls. Default 0. */
   failureReward?: number;
   /** Set by `defineDomain`. */

@@ -74,6 +74,15 @@ export function scoreOf(observations: readonly Observation[]): Score {
   return { ...score, ...imaginedIfAny(observations) };
 }
 
+/** The share that the sum of the values is of the sum of `whole`. Its interval is the delta method's, over tasks. */
+export function rateOf(tasks: readonly (Observation & { whole: number })[]): Score {
+  const size = mean(tasks.map(({ whole }) => whole));
+  const rate = sum(tasks.map(({ value }) => value)) / sum(tasks.map(({ whole }) => whole));
+  // These have the rate as their mean, and its variance to first order.
+  const score = scoreOf(tasks.map((task) => ({ ...task, value: task.value / size + rate * (1 - task.whole / size) })));
+  return { ...score, mean: rate, low: clamp(score.low, 0, rate), high: clamp(score.high, rate, 1) };
+}
+
 function wilson(observations: readonly Observation[]): Score {
   const n = observations.length;
   const share = mean(observations.map(({ value }) => value));

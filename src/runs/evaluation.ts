@@ -1,17 +1,17 @@
 import { at, groupBy, mean, range } from '../core/arrays.js';
 import { isSmall } from '../core/compact-prompts.js';
 import type { Task } from '../core/environment.js';
-import { type Episode, isScored, meanMetrics } from '../core/episode.js';
+import { type Episode, isScored, meanMetrics, type ScoredEpisode } from '../core/episode.js';
 import { RunError } from '../core/errors.js';
 import type { Usage } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
-import { imaginedIfAny, scoreOf } from '../core/statistics.js';
+import { imaginedIfAny, rateOf, type Score, scoreOf } from '../core/statistics.js';
 import type { Attempt, Stage } from './attempt.js';
 import type { Learner } from './method.js';
 import type { Policy } from './policy.js';
 import { wholeAttempts } from './rehearsal/whole-attempts.js';
 import { commonestError, type Rollout, rolloutOn, usageOf } from './rollout.js';
-import type { Scored } from './scores.js';
+import type { Scored, TaskScore } from './scores.js';
 import type { RunSettings } from './settings.js';
 import { countTools, type ToolCounts } from './tool-counts.js';
 
@@ -20,6 +20,8 @@ export interface Evaluation extends Scored {
   parts: Record<string, Scored>;
   /** The means of the environment's own metrics. */
   metrics: Record<string, number>;
+  /** The environment's own rates, if it has any. */
+  rates?: Record<string, Score>;
   /** Episodes left out because they could not be scored. */
   unscored: number;
   usage: Usage;
@@ -60,15 +62,26 @@ function scoreAll(ways: [string, Episode[]][], { stage, tasks, trained }: Evalua
   const trainedFamilies = new Set(trained.map(({ family }) => family));
   const isUnseen = ({ family }: Pick<Task, 'family'>): boolean =>
     family !== undefined && trained.length > 0 && !trainedFamilies.has(family);
-  const score = (episodes: readonly Episode[]): Scored => {
-    const scores = [...groupBy(episodes.filter(isScored), ({ task }) => task)].map(([task, samples]) => ({
+  const byTask = (episodes: readonly Episode[], measure: (episode: ScoredEpisode) => number): TaskScore[] =>
+    [...groupBy(episodes.filter(isScored), ({ task }) => task)].map(([task, samples]) => ({
       task,
-      value: mean(samples.map(({ reward }) => reward)),
+      value: mean(samples.map(measure)),
       cluster: stage.environment.clusterByFamily || isUnseen(at(samples, 0)) ? at(samples, 0).family : undefined,
       ...imaginedIfAny(samples),
     }));
+  const score = (episodes: readonly Episode[]): Scored => {
+    const scores = byTask(episodes, ({ reward }) => reward);
     return { ...scoreOf(scores), tasks: scores };
   };
+  const main = at(ways, 0)[1];
+  const rates = Object.entries(stage.environment.rates ?? {}).flatMap(([name, [part, whole]]) => {
+    // An episode that overran has no metrics, and leaving it out would flatter the model.
+    const wholes = byTask(main, ({ metrics, stop }) => metrics?.[whole] ?? Number(stop !== 'done'));
+    const counts = byTask(main, ({ metrics }) => metrics?.[part] ?? 0)
+      .map((task, index) => ({ ...task, whole: at(wholes, index).value }))
+      .filter((task) => task.whole > 0);
+    return counts.length > 0 ? [[name, rateOf(counts)] as const] : [];
+  });
   const isMixed = new Set(tasks.map(isUnseen)).size > 1;
   const parts = ways.flatMap(([way, episodes]) => {
     const kindOf = (episode: Episode): string => (isUnseen(episode) ? 'unseen families' : 'seen families');
@@ -77,7 +90,11 @@ function scoreAll(ways: [string, Episode[]][], { stage, tasks, trained }: Evalua
     );
     return [...groups].filter(([name]) => name !== '').map(([name, members]) => [name, score(members)] as const);
   });
-  return { ...score(at(ways, 0)[1]), parts: Object.fromEntries(parts) };
+  return {
+    ...score(main),
+    parts: Object.fromEntries(parts),
+    ...(rates.length > 0 && { rates: Object.fromEntries(rates) }),
+  };
 }
 
 function rehearsedFirst(attempt: Attempt, { settings, policy }: EvaluationPlan): Attempt {

@@ -11,6 +11,7 @@ import { similarity } from '../../src/environments/mind2web/lookalikes.js';
 import { parseMove } from '../../src/environments/mind2web/reply.js';
 import { type Settings, stepOf, type WebTask } from '../../src/environments/mind2web/task.js';
 import { runEpisode } from '../../src/runs/episode.js';
+import { runEvaluation } from '../../src/runs/evaluation.js';
 import { resolveRunSettings } from '../../src/runs/settings.js';
 import { fileOf, official, officialStep, open } from './mind2web-records.js';
 
@@ -177,6 +178,38 @@ describe('an episode', () => {
       mind2web.replaceable?.(opened) ?? '',
     );
     expect([before, after]).toEqual(['', expect.stringContaining('CLICK')]);
+  });
+});
+
+describe.each([false, true])('the rate until the first error (stopAtError: %s)', (stopAtError) => {
+  /** A task for each pattern of steps: right (+), wrong (-), or too long for the context (!). */
+  async function rateFor(patterns: readonly string[]) {
+    const records = patterns.map((_, index) => official(`task${index}`));
+    const { train: tasks, settings } = await open(fileOf(records), { stopAtError, testShare: 0 });
+    const generate = async (request: GenerateRequest): Promise<Reply> => {
+      const prompt = promptOf(request);
+      const step = prompt.match(/ -> /g)?.length ?? 0;
+      const mark = at(patterns, Number(/task(\d+)/.exec(prompt)?.[1]))[step];
+      if (mark === '!') throw new OverrunError('context', 'Too long.');
+      const text = mark === '+' ? at(['TYPE 102 São Paulo', 'SELECT 103 First class', 'CLICK 104'], step) : '';
+      return { text, stop: 'end', usage: { input: 0, output: 0 } };
+    };
+    const limits = resolveRunSettings({});
+    const stage = { environment: mind2web, settings, model: { name: 'scripted', generate }, limits, seed: [0] };
+    const policy = { concurrency: 1, parameters: undefined };
+    const { rates } = await runEvaluation({ stage, tasks, trained: tasks, settings: limits, policy, label: '' });
+    return rates?.accuracyUntilError;
+  }
+
+  test('is a ratio of sums, with an interval over tasks', async () => {
+    // Each task is 0.75 off the rate's share of its steps, and attempts 2 on average. 2.3646 is t with 7 degrees.
+    const half = (2.3646 * 0.75) / Math.sqrt(7) / 2;
+    const rate = await rateFor(range(8).map((index) => (index % 2 ? '+++' : '-++')));
+    expect(rate).toEqual({ mean: 0.75, low: expect.closeTo(0.75 - half, 3), high: 1, n: 8 });
+  });
+
+  test('counts a first page that does not fit as 0 of 1', async () => {
+    expect(await rateFor(['+++', '!++', '!!!'])).toMatchObject({ mean: 3 / 5, n: 3 });
   });
 });
 

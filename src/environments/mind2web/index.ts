@@ -80,6 +80,7 @@ export const mind2web = defineEnvironment({
   settings: schema,
   tasks: loadTasks,
   run,
+  rates: { accuracyUntilError: ['correctUntilError', 'attemptedUntilError'] },
   demonstrate,
   replaceable: ({ settings }) => styleOf(settings).replaceable,
 });
