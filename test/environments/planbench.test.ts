@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { packTar } from 'modern-tar';
 import { describe, expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
 import { callText } from '../../src/core/tools.js';
@@ -7,6 +8,7 @@ import { Simulator } from '../../src/environments/pddl/simulator.js';
 import { planbench } from '../../src/environments/planbench/index.js';
 import { PUZZLE, schema } from '../../src/environments/planbench/task.js';
 import type { Attempt } from '../../src/runs/attempt.js';
+import { openEnvironment } from '../../src/runs/tasks.js';
 import { temporaryTree } from '../support/temporary-tree.js';
 import { idsOf, open } from './built-in.js';
 
@@ -51,6 +53,16 @@ describe('an action at a time', () => {
     expect(seen.at(-1)?.content).toBe(`${why}\nNow: (ferry-at west) (at mini west) (empty)`);
   });
 
+  test('reads tool calls, with arguments by name or in order', async () => {
+    const { task, play } = await openFerry({ commands: 'hidden' });
+    const replies = [
+      '{"name":"board","arguments":{"p":"west","c":"mini"}}',
+      '<tool_call>\n{"name": "sail", "arguments": {"from": "west", "to": "east"}}\n</tool_call>',
+      '```json\n{\n"name": "land",\n"arguments": ["mini", "east"]\n}\n```',
+    ];
+    expect(await play(task, replies)).toMatchObject({ reward: 1, metrics: { actions: 3, refused: 0 } });
+  });
+
   test('ends where no action is left to choose', async () => {
     const { task, play } = await openFerry();
     const episode = await play(task, ['(sail west east)']);
@@ -71,6 +83,16 @@ describe('a whole plan', () => {
     `<think>\n(sail west east)\n</think>\`\`\`pddl\n${PLAN.join('\n')}\n\`\`\`\n(that is all)`,
     `[PLAN]\n${PLAN.join('\n')}\n[PLAN END]\n(sail east west)`,
     `<action>${PLAN.join('')}</action>`,
+    `<action>${PLAN.join('')}</action> Again: <action>${PLAN.join('')}</action>`,
+    PLAN.map((action) => `<action>${action}</action>`).join('\n'),
+    `\`\`\`\n${PLAN.join('\n')}\n\`\`\`\nFinal state:\n\`\`\`\n(at mini east)\n\`\`\``,
+    `${PLAN.join('\n')}\nFinal state:\n\`\`\`\n(at mini east)\n\`\`\``,
+    `${PLAN.join('\n')}\nFinal state:\n(at mini east) (empty)`,
+    `Plan: ${PLAN.join(' ')}`,
+    `Plan: ${PLAN.join('\n')}`,
+    `Plan: board first, then sail.\n${PLAN.join('\n')}\n**Final plan:** ${PLAN.join(' ')}`,
+    'board(mini, west), sail(west, east), land(mini, east)',
+    'board mini west, then sail west east -> land mini east',
   ])('is read from %j', async (reply) => {
     const { task, play } = await openFerry({ mode: 'plan' });
     expect(await play(task, [reply])).toMatchObject({ reward: 1, metrics: { actions: 3 } });
@@ -80,6 +102,7 @@ describe('a whole plan', () => {
     [PLAN.slice(0, 2), 'The goal still needs (at mini east) after 2 actions.'],
     [[...PLAN, '(board mini east)'], 'The goal still needs (at mini east) after 4 actions.'],
     [[...PLAN, '(sail east west)'], 'Action 4, "(sail east west)" failed: it needs (route east west).'],
+    [['Plan: board(mini, west), fly(west), land(mini, east)'], expect.stringContaining('failed')],
     [['No idea.'], 'Your reply had no actions in it.'],
   ])('fails unless every action works and the goal holds at the end (%#)', async (plan, feedback) => {
     const { task, play } = await openFerry({ mode: 'plan' });
@@ -118,6 +141,46 @@ describe('loading', () => {
     expect([train, test].map(idsOf)).toEqual([['train/p1', 'train/p2'], ['test/p1']]);
   });
 
+  test.each([
+    ['', 'test/domain.pddl', 'test', [0, 0, 10]],
+    ['test/set', 'test/domain.pddl', 'test/set', [0, 0, 10]],
+    ['test/mine', 'test/mine/domain.pddl', 'test/mine', [7, 1, 2]],
+    ['dev/set', 'dev/domain.pddl', 'dev/set', [7, 1, 2]],
+  ])('takes the split from the real path, given "%s" with %s', async (data, domain, folder, sizes) => {
+    const top = temporaryTree({ [domain]: FERRY, ...problems(folder, 10) });
+    expect((await open(planbench, join(top, data))).sizes).toEqual(sizes);
+  });
+
+  test('never trains on a folder or an archive that is named test, wherever the domain is', async () => {
+    const files = problems('x', 3);
+    const entries = Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body }));
+    const tar = Buffer.from(await packTar(entries));
+    const top = temporaryTree({ 'domain.pddl': FERRY, ...problems('a/test', 3), 'b/test.tar': tar });
+    for (const data of ['a', 'b']) {
+      expect((await open(planbench, join(top, data), { domain: join(top, 'domain.pddl') })).sizes).toEqual([0, 0, 3]);
+    }
+  });
+
+  test('says so where the validation problems are the test problems', async () => {
+    const data = temporaryTree({ 'domain.pddl': FERRY, ...problems('train', 2), ...problems('valid', 1) });
+    const heard: unknown[] = [];
+    await openEnvironment({ environment: planbench, data, onProgress: (event) => heard.push(event) });
+    expect(heard).toMatchObject([{ message: expect.stringContaining('2 train, 1 test (the validation files)') }]);
+  });
+
+  test.each([
+    ['domains/domain-N', 'instances/instance-N'],
+    ['p0N-domain', 'p0N-airport1-p2'],
+  ])('pairs %s with %s', async (domain, problem) => {
+    const verbs = ['sail', 'sail', 'row'];
+    const files = verbs.flatMap((verb, n) => [
+      [`${domain.replace('N', `${n + 1}`)}.pddl`, FERRY.replace('sail', verb)],
+      [`${problem.replace('N', `${n + 1}`)}.pddl`, crossing()],
+    ]);
+    const { test } = await open(planbench, temporaryTree(Object.fromEntries(files)), { testShare: 1 });
+    expect(test.map((task) => task[PUZZLE].problem.domain.actions[0]?.name)).toEqual(verbs);
+  });
+
   test.each(['', 'ferry', 'ferry/set', 'ferry/set/p1.pddl'])(
     'finds the domain and keeps the id from "%s"',
     async (path) => {
@@ -152,7 +215,11 @@ describe('loading', () => {
   test.each([
     [{ 'a/b/p.pddl': crossing() }, {}, 'p.pddl needs the domain "ferry", which was not found'],
     [{ 'domain.pddl': FERRY }, {}, 'has no PDDL problems'],
-    [{ 'x.pddl': FERRY, 'y.pddl': FERRY.replace('sail', 'row'), 'p.pddl': crossing() }, {}, 'p.pddl could be'],
+    [
+      { 'w.pddl': FERRY, 'x.pddl': FERRY, 'y.pddl': FERRY.replace('sail', 'row'), 'p.pddl': crossing() },
+      {},
+      'p.pddl could be',
+    ],
     [{ ...FILES, 'ferry/set/p3.pddl': crossing().slice(0, 120) }, {}, /p3\.pddl, line 2: .* is never closed/],
     [{ ...FILES, 'task_1_plan_generation.json': '[]' }, {}, "generation.json is not PlanBench's prompt file"],
     [FILES, { mode: 'official' }, 'mode=official needs'],
@@ -215,6 +282,13 @@ describe('through tools', () => {
       { refused: true },
       { output: 'Now: (ferry-at west) (aboard mini)' },
     ]);
+  });
+
+  test('takes an action in text for a call, and ends at a reply with none', async () => {
+    const { task, play } = await openFerry({ mode: 'tools', commands: 'hidden' });
+    const replies = ['(board mini west east)', '(board mini west)', sail, 'land(mini, east)'];
+    expect(await play(task, replies)).toMatchObject({ reward: 1, metrics: { actions: 3, refused: 1 } });
+    expect(await play(task, ['(I give up)'])).toMatchObject({ reward: 0, stop: 'done', toolUses: [] });
   });
 
   test('is not won by an imagined result that says so', async () => {

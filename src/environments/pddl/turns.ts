@@ -40,15 +40,19 @@ export function taggedReply(reason: string, command: string): string {
   return `<reason>${reason}</reason>\n<action>${command}</action>`;
 }
 
-/** What is in the first action tags, or else the whole reply. Thinking is left out, whether or not it was finished. */
-export function commandIn(reply: string): string {
+/** What is in each pair of action tags, or else the whole reply. Thinking is left out, whether or not it was finished. */
+export function commandsIn(reply: string): string[] {
   const paired = reply.replace(/<(think|thinking|reason)>.*?(?:<\/\1>|$)/gis, '');
   // Some chat templates open the thinking themselves.
   const visible = paired.split(/<\/think(?:ing)?>/i).at(-1) ?? '';
+  const tagged = [...visible.matchAll(/<action>(.*?)(?:<\/action>|$)/gis)].map(([, inside = '']) => inside);
   // A model that forgets to close its reasoning has still given an action.
-  const tagged = /<action>(.*?)(?:<\/action>|$)/is.exec(visible) ?? /<action>(.*?)<\/action>\s*$/is.exec(reply);
-  return (tagged?.[1] ?? visible).trim().toLowerCase();
+  const commands = tagged.length > 0 ? tagged : [/<action>(.*?)<\/action>\s*$/is.exec(reply)?.[1] ?? visible];
+  return commands.map((command) => command.trim().toLowerCase());
 }
+
+/** In a game, later ones could only follow a guess at what the first did. */
+export const commandIn = (reply: string): string => commandsIn(reply)[0] ?? '';
 
 const offerOf = ({ commands, reasoning }: TurnSettings) => commands ?? (reasoning ? 'listed' : 'choices');
 

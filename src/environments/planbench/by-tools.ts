@@ -1,13 +1,13 @@
 // A problem played through tools, one for each of the domain's actions.
 import { at } from '../../core/arrays.js';
 import type { EpisodeContext, Outcome, RecordedCall, Tools } from '../../core/environment.js';
-import type { Message, ToolCall } from '../../core/model.js';
-import { everyCall } from '../../core/tools.js';
+import type { Message, Model, ToolCall } from '../../core/model.js';
+import { callId, everyCall } from '../../core/tools.js';
 import { fieldsOf } from '../../models/json.js';
-import type { Action } from '../pddl/domain.js';
 import type { Move, Simulator } from '../pddl/simulator.js';
-import type { CommandGame } from '../pddl/turns.js';
+import { type CommandGame, commandIn } from '../pddl/turns.js';
 import { toolLoop } from '../tool-loop.js';
+import { actionNamed, actionsIn, argumentsOf } from './plans.js';
 import { startGame } from './play.js';
 import type { Settings } from './task.js';
 
@@ -17,11 +17,11 @@ const outputSchema = {
 };
 
 const newGame = (simulator: Simulator): CommandGame => startGame(simulator, { system: '', opening: '' });
-const argumentsOf = ({ parameters }: Action): string[] => parameters.map(({ name }) => name.replace(/^\?/, ''));
 
 /** A call as the command that it stands for. Anything else is no action, and the game refuses it. */
-function commandOf({ name, arguments: input }: ToolCall, { problem, objects }: Simulator): string {
-  const action = problem.domain.actions.find((action) => action.name === name);
+function commandOf({ name, arguments: input }: ToolCall, simulator: Simulator): string {
+  const { objects } = simulator;
+  const action = actionNamed(name, simulator);
   const given = action && argumentsOf(action).map((key) => fieldsOf(input)[key]);
   return given?.every((word) => typeof word === 'string' && objects.has(word)) ? `(${[name, ...given].join(' ')})` : '';
 }
@@ -52,6 +52,27 @@ export function callsFor(moves: readonly Move[], simulator: Simulator): Recorded
   });
 }
 
+/** Takes actions that a reply gives as text for the calls that they stand for, where it would otherwise end the episode. */
+function readingText(model: Model, simulator: Simulator): Model {
+  let count = 0;
+  function callOf([name = '', ...objects]: string[]): ToolCall {
+    const action = actionNamed(name, simulator);
+    const keys = action?.parameters.length === objects.length ? argumentsOf(action) : [];
+    const input = Object.fromEntries(keys.map((key, place) => [key, objects[place]]));
+    // The ids differ from those of the model's own calls.
+    return { id: callId(++count).replace('call', 'text'), name, arguments: input };
+  }
+  return {
+    name: model.name,
+    async generate(request) {
+      const reply = await model.generate(request);
+      const actions = reply.toolCalls ? [] : actionsIn(commandIn(reply.text), simulator);
+      const isAction = actions.some(([name]) => actionNamed(name, simulator));
+      return isAction ? { ...reply, toolCalls: actions.map(callOf) } : reply;
+    },
+  };
+}
+
 /** The grader plays the calls on a board of its own, so it needs neither the tools nor what they returned. */
 export async function playByTools(
   simulator: Simulator,
@@ -66,6 +87,7 @@ export async function playByTools(
   }
   // Every call, and not only those allowed now, which would tell of the real board while it is being imagined.
   const choices = settings.reasoning || settings.commands === 'hidden' ? undefined : everyCall(tools);
-  if (!game.isOver()) await toolLoop({ model, tools, messages, choices, maxTurns: settings.maxSteps, until });
+  const options = { tools, messages, choices, maxTurns: settings.maxSteps, until };
+  if (!game.isOver()) await toolLoop({ ...options, model: readingText(model, simulator) });
   return game.outcome();
 }

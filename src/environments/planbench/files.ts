@@ -1,8 +1,11 @@
 // Finds the problems that --data names, and the domain of each.
 import { readdir, stat } from 'node:fs/promises';
-import { dirname, join, resolve, sep } from 'node:path';
+import { basename, dirname, join, resolve, sep } from 'node:path';
+import type { SplitName } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { ARCHIVE } from '../data/archives.js';
 import { readTree, type TreeFile } from '../data/file-tree.js';
+import { isSplitAround, splitNamed } from '../data/split-files.js';
 import { quote } from '../data/table.js';
 import { type Domain, readDomain } from '../pddl/domain.js';
 import { type Definition, headOf, readDefinition, sectionOf, show } from '../pddl/expressions.js';
@@ -15,11 +18,15 @@ interface Source {
   definition: Definition;
   /** From the root of the disk, without the extension, and as if any archive had been unpacked where it lies. */
   path: string[];
+  /** Its folders from the root of the disk, with any archive as one of them. */
+  holders: string[];
 }
 
 export interface FoundProblem {
   /** Its path, from the folder that holds all the problems and their domains. */
   id: string;
+  /** Absent where no folder names one. */
+  split: SplitName | undefined;
   problem: Problem;
   /** The problem and its domain, as the model is shown them. */
   statement: string;
@@ -34,8 +41,16 @@ async function readSources(path: string, warn: Warn): Promise<{ sources: Source[
   for await (const found of readTree(path, { isWanted: (name) => PDDL.test(name) || PROMPT_FILE.test(name), warn })) {
     const { file, archive, folders, name, text } = found;
     const folder = archive ? resolve(dirname(archive), ...folders) : resolve(dirname(file));
+    const holders = (
+      archive ? resolve(dirname(archive), basename(archive).replace(ARCHIVE, ''), ...folders) : folder
+    ).split(sep);
     if (PROMPT_FILE.test(name)) promptFiles.push(found);
-    else sources.push({ definition: readDefinition(text, file), path: [...folder.split(sep), name.replace(PDDL, '')] });
+    else
+      sources.push({
+        definition: readDefinition(text, file),
+        path: [...folder.split(sep), name.replace(PDDL, '')],
+        holders,
+      });
   }
   return { sources, promptFiles };
 }
@@ -70,6 +85,15 @@ function sectionsOf({ sections }: Definition, heads: readonly string[]): string 
 
 const rulesOf = ({ definition }: Source): string => sectionsOf(definition, [':types', ':constants', ':action']);
 
+const numbersIn = (stem: string): string[] => (stem.match(/\d+/g) ?? []).map((digits) => String(Number(digits)));
+
+/** 2 for p01-domain and p01; 1 for p01-domain and p01-airport1, or domain-3 and instance-3; otherwise 0. */
+function kinship(domain = '', problem = ''): number {
+  if (domain.replace(/[-_]?domain[-_]?/i, '') === problem) return 2;
+  const numbers = numbersIn(domain);
+  return Number(numbers.length > 0 && sharedLength(numbers, numbersIn(problem)) === numbers.length);
+}
+
 /** Of the domains with the name that the problem gives, the nearest, as p01-domain.pddl is to p01.pddl. */
 function domainFor({ definition, path }: Source, domains: readonly Source[]): Source {
   const name = show(sectionOf(definition, ':domain')?.items[1] ?? '');
@@ -77,15 +101,16 @@ function domainFor({ definition, path }: Source, domains: readonly Source[]): So
   const nearness = (domain: Source): number => {
     const shared = sharedLength(path.slice(0, -1), domain.path.slice(0, -1));
     const isAbove = shared === domain.path.length - 1;
-    return (
-      4 * shared + 2 * Number(isAbove) + Number(domain.path.at(-1)?.replace(/[-_]?domain[-_]?/i, '') === path.at(-1))
-    );
+    return 6 * shared + 3 * Number(isAbove) + kinship(domain.path.at(-1), path.at(-1));
   };
-  const [best, second] = named.toSorted((left, right) => nearness(right) - nearness(left));
+  const ranks = named.map(nearness);
+  const nearest = Math.max(...ranks);
+  const [best, ...tied] = named.filter((_, index) => ranks[index] === nearest);
   const fix = 'Name its file with --set domain=FILE.';
   const { file } = definition.whole;
   if (!best) throw new InputError(`${file} needs the domain ${quote(name)}, which was not found. ${fix}`);
-  if (second && nearness(second) === nearness(best) && rulesOf(second) !== rulesOf(best)) {
+  const second = tied.find((domain) => rulesOf(domain) !== rulesOf(best));
+  if (second) {
     throw new InputError(
       `The domain of ${file} could be ${best.definition.whole.file} or ${second.definition.whole.file}. ${fix}`,
     );
@@ -114,6 +139,13 @@ export async function findProblems(path: string, domainFile: string | undefined,
     (least, parts) => Math.min(least, sharedLength(parts.slice(0, -1), paths[0] ?? [])),
     Infinity,
   );
+  // Folders above both what the user named and the data's own are theirs, and mean nothing.
+  const named = resolve(path).split(sep).length - 1;
+  const splitOf = ({ holders }: Source): SplitName | undefined =>
+    holders
+      .filter((folder, depth) => depth >= named || (depth >= root - 1 && isSplitAround(folder)))
+      .map(splitNamed)
+      .findLast(Boolean);
   const parsed = new Map<Source, { domain: Domain; rules: string }>();
   const found = new Map<string, FoundProblem>();
   for (const { source, domain } of pairs) {
@@ -129,7 +161,7 @@ export async function findProblems(path: string, domainFile: string | undefined,
         `${twin.problem.file} and ${problem.file} differ, and would have one id. Rename or remove one.`,
       );
     }
-    found.set(id, { id, problem, statement, rules: known.rules });
+    found.set(id, { id, split: splitOf(source) ?? twin?.split, problem, statement, rules: known.rules });
   }
   const { compare } = new Intl.Collator('en', { numeric: true });
   return { problems: [...found.values()].sort((left, right) => compare(left.id, right.id)), promptFiles };

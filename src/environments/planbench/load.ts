@@ -1,12 +1,11 @@
 // Tasks from PDDL files.
 import type { SplitName, Splits, TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
-import { benchmarkSplits, describeSizes } from '../data/hold-out.js';
-import { splitNamed } from '../data/split-files.js';
+import { benchmarkSplits, describeSizes, originOfTest } from '../data/hold-out.js';
 import type { Problem } from '../pddl/problem.js';
 import { Simulator } from '../pddl/simulator.js';
 import { isBlocksworld } from './blocks.js';
-import { findProblems } from './files.js';
+import { type FoundProblem, findProblems } from './files.js';
 import { matchReferences } from './references.js';
 import { type PlanTask, PUZZLE, type Reference, type Settings } from './task.js';
 
@@ -15,15 +14,17 @@ function questionOf({ [PUZZLE]: { problem } }: PlanTask): string {
   return JSON.stringify([problem.domain.name, problem.facts.map((fact) => JSON.stringify(fact)).sort(), problem.goal]);
 }
 
-function divide(tasks: PlanTask[], settings: Settings): Record<SplitName, PlanTask[]> {
+function givenSplits(
+  tasks: PlanTask[],
+  problems: readonly FoundProblem[],
+  settings: Settings,
+): Record<SplitName, PlanTask[]> {
   const given: Record<SplitName, PlanTask[]> = { train: [], validation: [], test: [] };
   // One problem could not be both trained on and tested.
   if (settings.testShare === 1 || tasks.length === 1) return { ...given, test: tasks };
-  for (const task of tasks) {
-    const folders = task.id.split('/').slice(0, -1);
-    given[folders.map(splitNamed).findLast((split) => split !== undefined) ?? 'train'].push(task);
-  }
-  return benchmarkSplits(given, { ...settings, seed: settings.splitSeed, questionOf });
+  const splitOf = new Map(problems.map(({ id, split }) => [id, split]));
+  for (const task of tasks) given[splitOf.get(task.id) ?? 'train'].push(task);
+  return given;
 }
 
 export async function loadProblems(source: TaskSource<Settings>): Promise<Splits<PlanTask>> {
@@ -58,7 +59,9 @@ export async function loadProblems(source: TaskSource<Settings>): Promise<Splits
     const fix = 'mode=official needs Blocksworld problems and, in the same folder, their task_1_plan_generation.json.';
     throw new InputError(`${path} has no problem to play. ${settings.mode === 'official' ? fix : 'All start solved.'}`);
   }
-  const splits = divide(tasks, settings);
-  onProgress({ kind: 'note', message: `Read ${path}. Problems: ${describeSizes(splits)}.` });
+  const given = givenSplits(tasks, problems, settings);
+  const splits = benchmarkSplits(given, { ...settings, seed: settings.splitSeed, questionOf });
+  const message = `Read ${path}. Problems: ${describeSizes(splits)}${originOfTest(given, splits.test)}.`;
+  onProgress({ kind: 'note', message });
   return splits;
 }

@@ -1,31 +1,54 @@
 // Reads the actions in a reply, and carries them out.
 import { at } from '../../core/arrays.js';
-import { quote } from '../data/table.js';
+import { unstringify } from '../data/chat.js';
+import { isFields, quote } from '../data/table.js';
+import type { Action } from '../pddl/domain.js';
 import type { State } from '../pddl/relation.js';
 import type { Move, Simulator } from '../pddl/simulator.js';
 import { isBlocksworld, letterOf, wordsOfSentence } from './blocks.js';
 
 const BRACKETS = /\(([^()]*)\)/g;
 const MARKER = /^(?:(?:step )?\d+(?:\.\d+)?\s*[.:)]|[-*•>])\s*/;
+/** Only before a bracketed action, because prose follows such labels too. */
+const LABEL = /^(?:[a-z#' ]*\b(?:plan|answer|solution)(?: is)?|action(?: \d+)?):\s*(?=[\w-]*\(.*\)\.?$)/;
+const FENCE = /```(?:[a-z]*\n)?(.*?)```/gs;
+const JSON_OBJECT = /\{[^{}]*(?:\{[^{}]*\}[^{}]*)?\}/g;
+const JOINER = /^(?:and|then|->|→)$/;
 
-/** What is marked as the plan, or else all of the text. PlanBench's prompt ends with its own opening mark. */
-function planIn(text: string): string {
-  const [body = ''] = text.split(/\[plan end\]|<\/plan>/);
-  const plan = body.split(/\[plan\]|<plan>/).at(-1) ?? '';
-  return [...plan.matchAll(/```(?:[a-z]*\n)?(.*?)```/gs)].at(-1)?.[1] ?? plan;
+export const actionNamed = (name: string | undefined, { problem }: Simulator): Action | undefined =>
+  problem.domain.actions.find((action) => action.name === name);
+
+export const argumentsOf = ({ parameters }: Action): string[] => parameters.map(({ name }) => name.replace(/^\?/, ''));
+
+/** A tool call as a line with its action. Arguments that are not named as in the domain are taken in their order. */
+function lineForCall(json: string, simulator: Simulator): string {
+  const call = unstringify(json);
+  if (!isFields(call) || typeof call.name !== 'string') return json;
+  const given = Object.entries(unstringify(call.arguments ?? call.parameters) ?? {});
+  const action = actionNamed(call.name, simulator);
+  const keys = action ? argumentsOf(action) : [];
+  const placeOf = ([key]: [string, unknown]): number => keys.indexOf(key.replace(/^\?/, ''));
+  if (given.every((entry) => placeOf(entry) >= 0)) given.sort((left, right) => placeOf(left) - placeOf(right));
+  return `\n(${[call.name, ...given.map(([, value]) => JSON.stringify(value).replaceAll('"', ''))].join(' ')})\n`;
 }
 
 function actionsOnLine(line: string, simulator: Simulator): string[][] {
-  const { domain } = simulator.problem;
   const split = (text: string): string[] => text.match(/[^\s,()]+/g) ?? [];
   if (line.startsWith('(')) return [...line.matchAll(BRACKETS)].map((match) => split(match[1] ?? ''));
-  const words = (isBlocksworld(domain) && wordsOfSentence(line)) || split(line.replace(/\.$/, ''));
-  return domain.actions.some(({ name }) => name === words[0]) ? [words] : [];
+  const words = (isBlocksworld(simulator.problem.domain) && wordsOfSentence(line)) || split(line.replace(/\.$/, ''));
+  if (!actionNamed(words[0], simulator)) return [];
+  const actions: string[][] = [];
+  for (const [index, word] of words.entries()) {
+    const isObject = index > 0 && simulator.objects.has(word);
+    if (!isObject && actionNamed(word, simulator)) actions.push([word]);
+    else if (isObject || !JOINER.test(word)) actions.at(-1)?.push(word);
+  }
+  return actions;
 }
 
-/** Each action as its name and its objects. Lines of prose are passed over. `text` is in lower case. */
-export function actionsIn(text: string, simulator: Simulator): string[][] {
-  return planIn(text)
+function actionsOnLines(text: string, simulator: Simulator): string[][] {
+  const lines = text
+    .replace(JSON_OBJECT, (json) => lineForCall(json, simulator))
     .split('\n')
     .map((line) =>
       line
@@ -33,13 +56,32 @@ export function actionsIn(text: string, simulator: Simulator): string[][] {
         .trim()
         .replace(MARKER, ''),
     )
-    .flatMap((line) => actionsOnLine(line, simulator));
+    .map((line) => ({ isLabelled: LABEL.test(line), actions: actionsOnLine(line.replace(LABEL, ''), simulator) }))
+    .filter(({ isLabelled, actions }) => !isLabelled || actionNamed(actions[0]?.[0], simulator));
+  // A whole plan after a label often sums up a list.
+  const summary = lines.findLast(({ isLabelled, actions }) => isLabelled && actions.length > 1);
+  return summary?.actions ?? lines.flatMap(({ actions }) => actions);
+}
+
+/** Each action as its name and its objects. Lines of prose are passed over. `text` is in lower case. */
+export function actionsIn(text: string, simulator: Simulator): string[][] {
+  // PlanBench's prompt ends with its own opening mark.
+  const [body = ''] = text.split(/\[plan end\]|<\/plan>/);
+  const plan = body.split(/\[plan\]|<plan>/).at(-1) ?? '';
+  const fenced = [...plan.matchAll(FENCE)].map(([, inside = '']) => inside).reverse();
+  const readings = [...fenced, plan.replace(FENCE, '')].map((part) => actionsOnLines(part, simulator));
+  const isAction = ([name]: string[]): boolean => actionNamed(name, simulator) !== undefined;
+  const actions = readings.find((reading) => reading.some(isAction));
+  if (!actions) return at(readings, 0);
+  // Facts after the plan describe the state that it ends in.
+  const { predicates } = simulator.problem.domain;
+  return actions.slice(0, actions.findLastIndex((words) => isAction(words) || !predicates.has(words[0] ?? '')) + 1);
 }
 
 /** The move that the words name, or why it cannot be made. */
 function moveFor([name = '', ...names]: readonly string[], simulator: Simulator, state: State): Move | string {
   const { domain } = simulator.problem;
-  const action = domain.actions.find((action) => action.name === name);
+  const action = actionNamed(name, simulator);
   if (!action) return `there is no action ${quote(name)}`;
   const { parameters } = action;
   if (names.length !== parameters.length) return `it takes ${parameters.length} objects, not ${names.length}`;

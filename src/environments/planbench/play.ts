@@ -2,7 +2,7 @@
 import type { Outcome } from '../../core/environment.js';
 import type { State } from '../pddl/relation.js';
 import type { Simulator } from '../pddl/simulator.js';
-import { type CommandGame, commandIn } from '../pddl/turns.js';
+import { type CommandGame, commandsIn } from '../pddl/turns.js';
 import { actionsIn, carryOut } from './plans.js';
 
 const NO_ACTION = 'That is not an action.';
@@ -49,7 +49,10 @@ export function startGame(simulator: Simulator, words: Pick<CommandGame, 'system
 
 /** A plan counts if each of its actions can be taken in turn, and the goal holds after the last. */
 export function gradePlan(simulator: Simulator, reply: string): Outcome {
-  const actions = actionsIn(commandIn(reply), simulator);
+  const tagged = commandsIn(reply).map((command) => actionsIn(command, simulator));
+  // Tags hold either an action each, or a whole plan that the reply may go on to repeat.
+  const [first = []] = tagged;
+  const actions = first.length > 1 ? first : tagged.flat();
   const { state, moves, refusal } = carryOut(actions, simulator);
   const success = refusal === undefined && simulator.isGoal(state);
   const verdict = actions.length > 0 ? verdictOn(simulator, state, moves.length) : 'Your reply had no actions in it.';
