@@ -217,7 +217,6 @@ describe('a bad file is named, with what is wrong', () => {
     [json(official('x', { actions: [] })), 'expected at least one action'],
     [json(official('x', { action_reprs: [] })), '3 "actions" and 0 "action_reprs"'],
     [json(withStep({ operation: { op: 'SCROLL' } })), 'record 2, step 1: the operation "SCROLL" is not supported'],
-    [json(withStep({ cleaned_html: undefined, raw_html: null })), 'step 1 has neither "cleaned_html" nor'],
     [json(withStep({ operation: null })), '"actions[0].operation" is wrong'],
     [json(withStep({ neg_candidates: [{ tag: 'a' }] })), '"actions[0].neg_candidates[0].backend_node_id" is missing'],
     [json(withStep({ neg_candidates: [{ backend_node_id: 1, attributes: '{"a' }] })), 'attributes" is wrong'],
@@ -239,4 +238,9 @@ describe('a bad file is named, with what is wrong', () => {
     await expect(open(temporaryTree({ 'notes.txt': '' }))).rejects.toThrow(InputError);
     await expect(open('')).rejects.toThrow('needs --data');
   });
+});
+
+test('a record with no HTML is read, with a warning', async () => {
+  const { heard } = await open(fileOf([official(), withStep({ cleaned_html: undefined, raw_html: null })]));
+  expect(heard[0]).toContain('record 2 has no "cleaned_html", so its candidates have no text');
 });

@@ -28,6 +28,7 @@ async function readFiles(files: readonly DataFile[], source: TaskSource<Settings
   const splits: WebSplits = { train: [], validation: [], test: [] };
   const places = new Map<string, string>();
   const full = new Set<SplitName>();
+  let pageless: string | undefined;
   for (const { file, split } of files) {
     if (full.has(split)) continue;
     for await (const { place, ...recording } of readRecordings(file, settings.view, { warn, onBytes })) {
@@ -41,9 +42,12 @@ async function readFiles(files: readonly DataFile[], source: TaskSource<Settings
         throw new InputError(`${place} has the id ${quote(recording.id)}, as does ${earlier}. Remove one of the two.`);
       }
       places.set(recording.id, place);
+      if (recording.lacksPages) pageless ??= place;
       splits[split].push(taskOf(recording));
     }
   }
+  if (pageless)
+    warn(`${pageless} has no "cleaned_html", so its candidates have no text. Later records may lack it too.`);
   return splits;
 }
 

@@ -40,8 +40,8 @@ const candidates = z.array(
 );
 const actionSchema = z.object({
   operation: z.preprocess(fromJson, z.object({ op: words, value: optionalText })),
-  cleaned_html: text.nullish(),
-  raw_html: text.nullish(),
+  cleaned_html: optionalText,
+  raw_html: optionalText,
   pos_candidates: candidates,
   neg_candidates: candidates,
 });
@@ -57,7 +57,7 @@ const recordSchema = z.object({
 
 /** A candidate has its attributes, and the page has its text. */
 function candidatesOf(step: RecordedStep, place: string): PageElement[] {
-  const page = byNodeId(parsePage(step.cleaned_html || step.raw_html || '', place));
+  const page = byNodeId(parsePage(step.cleaned_html || step.raw_html, place));
   const distinct = new Map([...step.pos_candidates, ...step.neg_candidates].map((one) => [one.backend_node_id, one]));
   return [...distinct].map(([id, { tag, attributes }]) => {
     const node = page.get(id);
@@ -89,9 +89,6 @@ export function readOfficial(fields: unknown, place: string, view: Settings['vie
   const steps = record.actions.map((step, index): Step => {
     const stepPlace = `${place}, step ${index + 1}`;
     const action = recordedAction(step.operation.op, step.operation.value, stepPlace);
-    if (typeof (step.cleaned_html ?? step.raw_html) !== 'string') {
-      throw new InputError(`${stepPlace} has neither "cleaned_html" nor "raw_html". Correct the record, or remove it.`);
-    }
     const elements = (view === 'page' ? interactiveElementsOf : candidatesOf)(step, stepPlace);
     const recorded = new Set(step.pos_candidates.map(({ backend_node_id }) => backend_node_id));
     const right =
@@ -101,5 +98,7 @@ export function readOfficial(fields: unknown, place: string, view: Settings['vie
     const nodes = right.map(({ node }) => node);
     return { history: descriptions.slice(0, index), elements, action: { ...action, nodes } };
   });
-  return { id: record.annotation_id, goal: record.confirmed_task, website: record.website || undefined, steps };
+  const lacksPages = record.actions.every((step) => !step.cleaned_html && !step.raw_html);
+  const website = record.website || undefined;
+  return { id: record.annotation_id, goal: record.confirmed_task, website, steps, lacksPages };
 }

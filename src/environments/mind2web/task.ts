@@ -44,6 +44,8 @@ export interface Recording {
   goal: string;
   website: string | undefined;
   steps: Step[];
+  /** An official record whose HTML was stripped. */
+  lacksPages?: boolean;
 }
 
 /** A symbol, so that copies of a task keep its pages and its JSON leaves them out. */
