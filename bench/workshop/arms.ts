@@ -77,7 +77,11 @@ export function tablesOf(recipe: Recipe): Table[] {
       headline: 'greedy',
       testSkills: [],
       rivals: Object.keys(baselines('erl')),
-      arms: { ...baselines('erl'), ERL: reflecting() },
+      arms: {
+        ...baselines('erl'),
+        ERL: reflecting(),
+        ...(recipe.reshapedErl && { 'ERL, reshaped': reflecting(recipe.reshapedErl) }),
+      },
       ablations: {
         'no distillation': reflecting({ distillation: false }),
         'no memory': reflecting({ memory: false }),

@@ -1,3 +1,4 @@
+import type { ErlSettings } from '../../src/methods/erl/settings.js';
 import type { GivenRunSettings } from '../../src/runs/settings.js';
 
 interface Tuned {
@@ -20,6 +21,8 @@ export interface Recipe {
   /** What `--tune` tries for every method. */
   learningRates: number[];
   erl: Tuned;
+  /** A second arm, where ERL at its default shape falls short. `--tune` does not search these. */
+  reshapedErl?: Partial<ErlSettings>;
   evolvingRl: Tuned;
   /** By table. The published arm takes only the learning rate. */
   grpo: { erl: Tuned; 'evolving-rl': Tuned };
@@ -50,6 +53,7 @@ export const pretrained: Recipe = {
   tokens: { erl: 42_000, 'evolving-rl': 20_000 },
   learningRates: [2e-4, 6e-4],
   erl: { learningRate: 6e-4 },
+  reshapedErl: { learningRate: 2e-4, tasksPerStep: 4, groupSize: 1, reflectionTemperature: 1, reflectionTopP: 1 },
   evolvingRl: { learningRate: 6e-4 },
   grpo: {
     erl: { learningRate: 6e-4, tasksPerStep: 2, groupSize: 64, klWeight: 0 },
