@@ -1,6 +1,8 @@
 """Attention over a prefix tree, in which each token is computed once and sees only its ancestors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 ROOT = -1
+# Gathering copies the keys that are seen, at about the cost of attending to them from this many more rows.
+GATHER_ROWS = 32
+# One more block costs a CPU about as much as attending from one row to this many keys.
+BLOCK_KEYS = 1024
 
 
 @dataclass
@@ -42,6 +48,27 @@ class Tree:
             node = self.parents[node]
         return nodes[::-1]
 
+    def chains(self, nodes: range) -> list[range]:
+        """Cuts `nodes` wherever one is not the child of the one before."""
+        starts = [node for node in nodes if node == nodes.start or self.parents[node] != node - 1]
+        return [range(start, stop) for start, stop in pairwise([*starts, nodes.stop])]
+
+
+def related_runs(tree: Tree, nodes: range) -> Iterator[range]:
+    """Cuts `nodes` where attending together would waste more on each other's keys than it saves on shared ones."""
+    start = nodes.start
+    keys: set[int] = set()
+    # A few rows do better to read the whole tree in place than to gather their own keys.
+    for chain in tree.chains(nodes) if len(nodes) > GATHER_ROWS // 2 else ():
+        path = set(tree.path(chain[-1]))
+        shared = len(path & keys)
+        wasted = (chain.start - start) * (len(path) - shared) + len(chain) * (len(keys) - shared)
+        if wasted > shared * GATHER_ROWS + BLOCK_KEYS:
+            yield range(start, chain.start)
+            start, keys = chain.start, set()
+        keys |= path
+    yield range(start, nodes.stop)
+
 
 class Block:
     """A run of nodes with the keys that any of them sees, so that cost follows depth and not the size of the tree."""
@@ -56,9 +83,8 @@ class Block:
                 visible[row, tree.path(parent)] = True
             visible[row, node] = True
         seen = np.flatnonzero(visible.any(axis=0))
-        # Gathering copies the keys that are seen, at about the cost of attending to them from 32 more rows.
-        sparse = len(seen) * (len(nodes) + 32) < nodes.stop * len(nodes)
-        self._nodes = nodes
+        sparse = len(seen) * (len(nodes) + GATHER_ROWS) < nodes.stop * len(nodes)
+        self.nodes = nodes
         self._gather = torch.from_numpy(seen).to(device) if sparse else None
         self._hidden = torch.from_numpy(~(visible[:, seen] if sparse else visible)).to(device)
         self._masks: dict[int, Tensor] = {}
@@ -66,7 +92,7 @@ class Block:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """Takes and returns [1, heads, nodes, width]; `key` and `value` cover the whole tree."""
         if self._gather is None:
-            key, value = key[:, :, : self._nodes.stop], value[:, :, : self._nodes.stop]
+            key, value = key[:, :, : self.nodes.stop], value[:, :, : self.nodes.stop]
         else:
             key, value = key.index_select(2, self._gather), value.index_select(2, self._gather)
         # Heads that share keys are stacked as extra rows, which spares a copy of the keys for each.
@@ -107,11 +133,13 @@ class TreePass:
     def __init__(self, tree: Tree, nodes: range, store: KeyValueStore | None, device: torch.device) -> None:
         self.nodes = nodes
         self.store = store
-        self.block_size = 128 if device.type == "cpu" else 1024
-        self.blocks = [
-            Block(tree, nodes[start : start + self.block_size], device)
-            for start in range(0, len(nodes), self.block_size)
-        ]
+        on_cpu = device.type == "cpu"
+        size = 128 if on_cpu else 1024
+        runs = [nodes[start : start + size] for start in range(0, len(nodes), size)]
+        # More blocks would slow a GPU, and in training each one adds a gradient the size of the tree.
+        if on_cpu and store is not None:
+            runs = [related for run in runs for related in related_runs(tree, run)]
+        self.blocks = [Block(tree, run, device) for run in runs]
 
 
 def tree_attention(
@@ -129,5 +157,6 @@ def tree_attention(
     if tree_pass.store is not None:
         key = tree_pass.store.write(layer, "key", tree_pass.nodes, key)
         value = tree_pass.store.write(layer, "value", tree_pass.nodes, value)
-    pieces = zip(tree_pass.blocks, query.split(tree_pass.block_size, dim=2), strict=True)
+    sizes = [len(block.nodes) for block in tree_pass.blocks]
+    pieces = zip(tree_pass.blocks, query.split(sizes, dim=2), strict=True)
     return torch.cat([block.attend(rows, key, value, scaling).transpose(1, 2) for block, rows in pieces], dim=1), None

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { groupBy, range, sum } from '../../src/core/arrays.js';
 import { OverrunError } from '../../src/core/errors.js';
 import type { Model } from '../../src/core/model.js';
@@ -82,6 +82,18 @@ it('samples the same from a seed alone, in a batch beyond its cache, and from a 
   const together = await engine.sample(requests);
   for (const index of [0, 31, 31, 59]) {
     const [alone] = await engine.sample([requests[index]]);
+    expect(alone).toEqual({ ...together[index], logprobs: near(together[index].logprobs, 4) });
+  }
+});
+
+it('samples the same from many long, unrelated contexts together as from each alone', async () => {
+  const roomy = await tinyEngine('llama', { trainable: false });
+  onTestFinished(() => roomy.close());
+  const contexts = range(40).map((index) => [5, 6, ...range(70 + index).map((at) => 7 + ((index * (at + 1)) % 97))]);
+  const requests = contexts.map((context, seed) => request({ context, seed, maxTokens: 4 }));
+  const together = await roomy.sample(requests);
+  for (const [index, asked] of requests.entries()) {
+    const [alone] = await engine.sample([asked]);
     expect(alone).toEqual({ ...together[index], logprobs: near(together[index].logprobs, 4) });
   }
 });
