@@ -27,8 +27,11 @@ const exchange = z.object({
 });
 type Exchange = z.output<typeof exchange>;
 
+/** A line's last field. Inside a text its quotes would be escaped. */
+const ENDING = /"usage":\s*\{[^{}]*\}[,\s]*\}/;
+
 /** A kill can cut a line short. Its request is then asked again. */
-const isCutShort = (line: string): boolean => line.startsWith('{"format"'.slice(0, line.length));
+const isCutShort = (line: string): boolean => line.startsWith('{"format"'.slice(0, line.length)) && !ENDING.test(line);
 
 /** By seed. A later exchange replaces an earlier one. */
 async function readExchanges(path: string): Promise<Map<number | undefined, Exchange>> {

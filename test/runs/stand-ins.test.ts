@@ -72,6 +72,9 @@ describe('the journal', () => {
   it.each([
     ['{"format":2}\n', /has format 2, from a newer Seasoned/],
     ['Hello\n', /Line 1 of .* is not a recorded exchange \(it is not JSON\)/],
+    ['{"format":1,"usage":{"input":NaN,"output":1}}\n', /Line 1 of .* \(it is not JSON\)/],
+    ['{"format":1,"usage":{"input":1,"output":1},}\n', /Line 1 of .* \(it is not JSON\)/],
+    ['{"format":1,"usage":{"input":1,"output":1}', /has no recorded exchange/],
     ['\n', /has no recorded exchange/],
   ])('refuses %j', async (text, error) => {
     const path = join(temporaryTree({ 'exchanges.jsonl': text }), 'exchanges.jsonl');
