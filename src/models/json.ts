@@ -16,6 +16,17 @@ export function itemsOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
+/** A copy in which every string is changed, keys too. */
+export function mapStrings<T>(value: T, change: (text: string) => string): T {
+  const mapped = (part: unknown): unknown => {
+    if (typeof part === 'string') return change(part);
+    if (Array.isArray(part)) return part.map(mapped);
+    if (!isObject(part)) return part;
+    return Object.fromEntries(Object.entries(part).map(([key, item]) => [change(key), mapped(item)]));
+  };
+  return mapped(value) as T;
+}
+
 /** The value, or undefined where the text is not JSON. */
 export function tryJson(text: string): unknown {
   try {

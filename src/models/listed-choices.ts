@@ -1,11 +1,11 @@
 import { appendToPrompt, type Message, MOST_LISTED_CHOICES } from '../core/model.js';
+import { literally } from './patterns.js';
 
 const WORD_CHARACTER = String.raw`[\p{L}\p{N}_]`;
 const WRAPPED = /^(?:"(.*)"|'(.*)'|`(.*)`|\*\*(.*)\*\*|“(.*)”|‘(.*)’)$/s;
 
 function mentions(text: string, choice: string): boolean {
-  const escaped = choice.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  return new RegExp(`(?<!${WORD_CHARACTER})${escaped}(?!${WORD_CHARACTER})`, 'u').test(text);
+  return new RegExp(`(?<!${WORD_CHARACTER})${literally(choice)}(?!${WORD_CHARACTER})`, 'u').test(text);
 }
 
 /** The messages with the choices listed after the last question, unless one message names them all or they are too many. */

@@ -4,7 +4,7 @@ import { InputError } from '../core/errors.js';
 import type { Conversation, Message } from '../core/model.js';
 import { frameOfReply, turnText } from './assistant-turn.js';
 import { type ChatOptions, type ChatTemplate, loadChatTemplate, MARKER } from './chat-template.js';
-import { fieldsOf, type JsonObject, readJson } from './json.js';
+import { fieldsOf, type JsonObject, mapStrings, readJson } from './json.js';
 import { toOpenAiTools, withToolsAsText } from './plain-tools.js';
 import { readCalls } from './read-calls.js';
 import { loadVocabulary, type Vocabulary } from './vocabulary.js';
@@ -115,17 +115,22 @@ export async function loadTokenizer(folder: string): Promise<Tokenizer> {
     return { context, tokens: [...(end === -1 ? ids : ids.slice(0, end)), endOfTurn] };
   };
 
+  // Only the template writes markup. Otherwise a message or a tool's result could end its turn and forge the next.
+  const asText = <T>(given: T): T => mapStrings(given, vocabulary.asText);
+
   return {
     encode,
     decode: (ids) => vocabulary.decode(ids.filter((id) => !stopTokens.includes(id))),
-    prompt: (messages, options = {}) => encode(promptText(messages, options)),
+    prompt: (messages, options = {}) => encode(promptText(asText(messages), asText(options))),
     stopTokens,
     endOfTurn,
-    demonstrated: ({ messages, tools }, { thinking } = {}) =>
-      messages.flatMap((message, index) =>
+    demonstrated(conversation, { thinking } = {}) {
+      const { messages, tools } = asText(conversation);
+      return messages.flatMap((message, index) =>
         message.role === 'assistant' && message.weight !== 0
           ? [demonstrate(messages.slice(0, index), message, { tools, thinking })]
           : [],
-      ),
+      );
+    },
   };
 }

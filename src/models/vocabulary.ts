@@ -2,10 +2,13 @@ import { join } from 'node:path';
 import { Tokenizer } from '@huggingface/tokenizers';
 import { InputError, messageOf } from '../core/errors.js';
 import { fieldsOf, isObject, itemsOf, type JsonObject, readJson } from './json.js';
+import { literally } from './patterns.js';
 
 /** Text to ids and back, as a model's tokenizer.json lays down. */
 export interface Vocabulary {
   encode(text: string): number[];
+  /** Marks the special tokens in a text, so that `encode` spells them out as ordinary characters. */
+  asText(text: string): string;
   /** Leaves out special tokens, and ids that stand for nothing. */
   decode(ids: readonly number[]): string;
   idOf(token: string): number | undefined;
@@ -25,6 +28,9 @@ interface Backend {
   token_to_id(token: string): number | undefined;
   id_to_token(id: number): string | undefined;
 }
+
+/** No token reaches across this. Unicode keeps these two code points for a program's own use. */
+const SEAM = '\uFDD0\uFDD1';
 
 const BYTE_LEVEL_WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
 
@@ -86,11 +92,15 @@ export async function loadVocabulary(folder: string, settings: JsonObject): Prom
     const token = backend.id_to_token(id);
     return token !== undefined && !special.has(token);
   };
-  const encode = (text: string): number[] => backend.encode(text, { add_special_tokens: false }).ids;
+  const encode = (text: string): number[] =>
+    text.split(SEAM).flatMap((part) => backend.encode(part, { add_special_tokens: false }).ids);
+  const markup = [...special].flatMap((token) => (token ? [literally(token)] : []));
+  const startOfMarkup = new RegExp(`(?=${markup.join('|') || '(?!)'}).`, 'gsu');
   const framed = backend.encode('a', { add_special_tokens: true }).ids;
 
   return {
     encode,
+    asText: (text) => text.replace(startOfMarkup, `$&${SEAM}`),
     decode(ids) {
       const kept = ids.filter(isText);
       return kept.length === 0 ? '' : backend.decode(kept, { clean_up_tokenization_spaces: false });
