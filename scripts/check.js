@@ -1,6 +1,5 @@
 // Runs every static check, even after one fails, so that a single run shows all there is to fix.
 import './lib/tether.js';
-import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { fail, nodeSucceeds, root, succeeds } from './lib/processes.js';
 import { installPackages, tsc, withProgress } from './lib/setup.js';
@@ -27,10 +26,6 @@ async function importsPointDown() {
   return problems.length === 0;
 }
 
-// mypy refuses a folder with no Python in it.
-const typedPython = ['python', 'bench'].filter(
-  (folder) => existsSync(join(root, folder)) && readdirSync(join(root, folder)).some((file) => file.endsWith('.py')),
-);
 const checks = {
   Biome: () => nodeSucceeds(join(root, 'node_modules/@biomejs/biome/bin/biome'), ['check', '--error-on-warnings']),
   TypeScript: () => nodeSucceeds(tsc, []),
@@ -38,7 +33,7 @@ const checks = {
   'import direction': importsPointDown,
   'Ruff lint': () => pythonTool('ruff', 'check'),
   'Ruff format': () => pythonTool('ruff', 'format', '--check'),
-  mypy: async () => pythonTool('mypy', '--python-executable', await withProgress(findPython), ...typedPython),
+  mypy: async () => pythonTool('mypy', '--python-executable', await withProgress(findPython), 'python', 'bench'),
 };
 
 const failed = [];

@@ -60,7 +60,7 @@ async function makeUntrained(folder: string): Promise<string> {
   if (existsSync(join(folder, 'model.safetensors'))) return folder;
   const random = createRandom('vocabulary');
   const texts = range(2000).flatMap(() => warmStartChat(unused, random).messages.map(({ content }) => content));
-  const script = fileURLToPath(new URL('make_model.py', import.meta.url));
+  const script = fileURLToPath(new URL('make_tiny_model.py', import.meta.url));
   const making = promisify(execFile)(await findPython(), [script, folder]);
   making.child.stdin?.end([...texts, feedbackOf(true, [])].join(' '));
   await making;
