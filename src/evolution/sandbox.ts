@@ -56,7 +56,7 @@ const HARNESS = `(factory, entry, seed, fixed, most) => {
       return result.length > most ? '!Its result is longer than ' + most + ' characters.' : '=' + result;
     } catch (error) {
       const line = /program:(\\d+)/.exec(error?.stack)?.[1];
-      return '!' + text(error ?? 'out of memory').slice(0, 300) + (line ? ' (line ' + line + ')' : '');
+      return '!' + text(error).slice(0, 300) + (line ? ' (line ' + line + ')' : '');
     }
   };
 }`;
@@ -155,7 +155,7 @@ export class Sandbox {
     const text = context.getString(result.value);
     argument.dispose();
     result.value.dispose();
-    if (text[0] !== '=') throw new Error(text.slice(1, 400) || 'out of memory');
+    if (text[0] !== '=') throw new Error(text.slice(1, 400));
     return JSON.parse(text.slice(1));
   }
 
@@ -163,8 +163,11 @@ export class Sandbox {
     const { programOperations, programMegabytes } = this.limits;
     if (interrupted)
       return `It ran past ${programOperations} operations, which is the cap on all of its calls together.`;
-    if (/^(InternalError: )?out of memory/.test(message))
+    // With no room left even for an error, QuickJS throws null.
+    const isFull = (this.#memory?.buffer.byteLength ?? 0) > (programMegabytes / 2) * 2 ** 20;
+    if (/^(InternalError: )?out of memory/.test(message) || (isFull && /^(null)?$/.test(message)))
       return `It needed more than ${programMegabytes} MB of memory.`;
+    if (/^(null|undefined)?$/.test(message)) return `It threw ${message || 'an empty text'}.`;
     return /^(InternalError: stack overflow|Maximum call stack)/.test(message) ? 'It recursed too deeply.' : message;
   }
 }

@@ -54,10 +54,14 @@ describe('the sandbox', () => {
       'It needed more than 64 MB of memory.',
     ],
     ['return act() + 1;', 'It recursed too deeply.'],
+    ['let all; for (;;) all = { all };', 'It needed more than 64 MB of memory.'],
+    ['throw null;', 'It threw null.'],
+    ['throw "";', 'It threw an empty text.'],
     ['throw new Error("call stack empty");', 'Error: call stack empty (line 1)'],
     ['return "x".repeat(100_000);', 'Its result is longer than 100000 characters.'],
     ['\n\nreturn missing;', "ReferenceError: 'missing' is not defined (line 3)"],
   ])('fails %j with the reason, and runs the next program', async (body, reason) => {
+    sandbox.renew();
     await expect(run(body)).rejects.toThrow(new ProgramError(reason));
     expect(await run('console.log("unheard"); return new Uint8Array(2 ** 25).length;')).toBe(2 ** 25);
   });
