@@ -36,3 +36,9 @@ export function slices<T>(items: readonly T[], size: number): T[][] {
 export function clamp(value: number, low: number, high: number): number {
   return Math.min(Math.max(value, low), high);
 }
+
+/** The standard deviation of these values themselves, and not of what they are a sample of. */
+export function deviation(values: readonly number[]): number {
+  const centre = mean(values);
+  return Math.sqrt(mean(values.map((value) => (value - centre) ** 2)));
+}

@@ -13,6 +13,8 @@ export interface Scenery {
   width: number;
   height: number;
   shapes: Shape[];
+  /** Shows only a square of this side, around the last shape of each frame, turned so that it points up. */
+  follow?: number;
 }
 
 export const WON = 'won';

@@ -4,6 +4,7 @@ import type { Conversation, Model, ToolCall, ToolDescription } from './model.js'
 import type { OnProgress } from './progress.js';
 import type { Random } from './random.js';
 import type { Schema } from './settings.js';
+import type { Simulator } from './simulator.js';
 
 /** One problem. Add any fields that your environment needs. */
 export interface Task {
@@ -111,6 +112,8 @@ export interface Environment<T extends Task = Task, Settings = unknown, U extend
   failureReward?: number;
   /** Set by `defineDomain`. */
   domain?: Domain;
+  /** Set by `defineSimulator`. */
+  simulator?: Simulator;
 }
 
 export function defineEnvironment<T extends Task, Settings = unknown, U extends Tools = Tools, Given = unknown>(

@@ -52,3 +52,12 @@ export function createRandom(...parts: SeedPart[]): Random {
   };
   return Object.assign(next, { int, pick, shuffle });
 }
+
+/** A draw from the standard normal distribution. */
+export function normal(random: Random): number {
+  return Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
+}
+
+export function between(random: Random, low: number, high: number): number {
+  return low + (high - low) * random();
+}

@@ -4,7 +4,7 @@
  */
 import type { AnyNode } from 'acorn';
 import { range, sum } from '../core/arrays.js';
-import type { Random } from '../core/random.js';
+import { normal, type Random } from '../core/random.js';
 import { syntaxTreeOf } from './program.js';
 
 interface Site {
@@ -37,7 +37,6 @@ function sitesOf(source: string): Site[] {
   return within(tree, tree);
 }
 
-const normal = (random: Random): number => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
 const written = (value: number): string => String(Number(value.toPrecision(3)));
 
 /** A whole number may be a count, so it is kept whole half of the time. Signs belong to operators. */

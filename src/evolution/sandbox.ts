@@ -17,20 +17,14 @@ import {
   type QuickJSWASMModule,
 } from 'quickjs-emscripten-core';
 import { messageOf } from '../core/errors.js';
+import { Wasm, type WasmMemory } from '../core/wasm.js';
 import type { SandboxSettings } from './limits.js';
 import { factoryOf, ProgramError } from './program.js';
-
-/** Node has these, and its types do not. */
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Memory: new (pages: { initial: number; maximum: number }) => Memory;
-};
-type Memory = { buffer: ArrayBuffer };
 
 const require = createRequire(import.meta.url);
 const BUILD = '@jitl/quickjs-wasmfile-release-sync';
 const variant: QuickJSSyncVariant = require(BUILD).default;
-const wasmModule = new WebAssembly.Module(readFileSync(require.resolve(`${BUILD}/wasm`)));
+const wasmModule = new Wasm.Module(readFileSync(require.resolve(`${BUILD}/wasm`)));
 
 const PAGES_A_MEGABYTE = 16;
 const FIRST_MEGABYTES = 16;
@@ -74,7 +68,7 @@ export interface Session {
 /** A capped instance, which runs one program at a time. */
 export class Sandbox {
   #instance: QuickJSWASMModule | undefined;
-  #memory: Memory | undefined;
+  #memory: WasmMemory | undefined;
 
   constructor(private readonly limits: SandboxSettings) {}
 
@@ -120,7 +114,7 @@ export class Sandbox {
   }
 
   /** Each new memory sets off a full garbage collection, so one that never grew is wiped and used again. */
-  #takeBlankMemory(): Memory {
+  #takeBlankMemory(): WasmMemory {
     const used = this.#memory;
     this.#memory = undefined;
     if (used?.buffer.byteLength === FIRST_MEGABYTES * 2 ** 20) {
@@ -128,7 +122,7 @@ export class Sandbox {
       return used;
     }
     const maximum = this.limits.programMegabytes * PAGES_A_MEGABYTE;
-    return new WebAssembly.Memory({ initial: FIRST_MEGABYTES * PAGES_A_MEGABYTE, maximum });
+    return new Wasm.Memory({ initial: FIRST_MEGABYTES * PAGES_A_MEGABYTE, maximum });
   }
 
   #load(context: QuickJSContext, { program, entry, seed, fixed }: Session): QuickJSHandle {

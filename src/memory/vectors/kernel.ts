@@ -1,4 +1,5 @@
 import compile from 'watr/compile';
+import { Wasm, type WasmMemory } from '../../core/wasm.js';
 
 /** How many numbers the inner loop takes at once. A query is padded with zeros to a multiple of this. */
 export const LANES = 32;
@@ -41,21 +42,15 @@ const SOURCE = `
       (br_if $eachCode (i32.lt_u (local.get $cell) (local.get $end))))))`;
 
 export interface Kernel {
-  memory: { readonly buffer: ArrayBuffer; grow(pages: number): number };
+  memory: WasmMemory;
   /** Needs at least one cell. */
   score(cell: number, end: number, queryEnd: number): void;
 }
-
-/** TypeScript keeps these types with the DOM's, which a Node library leaves out. */
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Kernel };
-};
 
 let compiled: object | undefined;
 
 /** The scan, with a memory of its own. */
 export function createKernel(): Kernel {
-  compiled ??= new WebAssembly.Module(compile(SOURCE));
-  return new WebAssembly.Instance(compiled).exports;
+  compiled ??= new Wasm.Module(compile(SOURCE));
+  return new Wasm.Instance(compiled).exports as Kernel;
 }

@@ -1,7 +1,7 @@
+import { PAGE_BYTES } from '../../core/wasm.js';
 import { createKernel, LANES } from './kernel.js';
 import { codeLength, quantiseQuery } from './quantise.js';
 
-const PAGE_BYTES = 65_536;
 const MOST_PAGES = 65_536;
 const CELL_BYTES = 4;
 /** Codes scored in one call of the kernel: few enough that their cells stay in the processor's cache. */

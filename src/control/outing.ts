@@ -1,0 +1,78 @@
+import { InputError } from '../core/errors.js';
+import { createRandom } from '../core/random.js';
+import type { ControlAction, Simulator, Transition, Trial } from '../core/simulator.js';
+import type { Controller } from './controller.js';
+
+/** Names an episode. With the actions so far it names a moment in it. */
+export interface Start {
+  seed: number;
+  /** By default, the simulator's first. */
+  scene?: string;
+}
+
+/** An episode of a simulator, whose answers are checked and whose steps are counted. */
+export class Outing {
+  readonly trial: Trial;
+  readonly actions: ControlAction[] = [];
+  observation: number[];
+  total = 0;
+  ending: string | undefined;
+
+  constructor(
+    private readonly simulator: Simulator,
+    readonly start: Start,
+    actions: readonly ControlAction[] = [],
+  ) {
+    this.trial = simulator.start(createRandom(start.seed), start.scene ?? simulator.scenes?.[0]);
+    if (typeof this.trial?.observe !== 'function' || typeof this.trial.step !== 'function') {
+      throw this.#wrong('start() must return the functions `observe` and `step`');
+    }
+    this.observation = this.#observe();
+    for (const action of actions) this.step(action);
+  }
+
+  get isOver(): boolean {
+    return this.ending !== undefined || this.actions.length >= this.simulator.maxSteps;
+  }
+
+  get score(): number {
+    const score = this.trial.score?.() ?? this.total;
+    if (!Number.isFinite(score)) throw this.#wrong(`score() must be a finite number, and was ${score}`);
+    return score;
+  }
+
+  step(action: ControlAction): Transition {
+    this.actions.push(action);
+    const transition = this.trial.step(Array.isArray(action) ? [...action] : action);
+    const ending = transition?.ending ?? undefined;
+    if (!Number.isFinite(transition?.reward) || !(ending === undefined || typeof ending === 'string')) {
+      throw this.#wrong(
+        `step() must return a finite \`reward\`, and any \`ending\` as text. It returned ${JSON.stringify(transition)}`,
+      );
+    }
+    this.total += transition.reward;
+    this.ending = ending;
+    this.observation = this.#observe();
+    return { reward: transition.reward, ending };
+  }
+
+  /** `afterStep` may watch. */
+  finish(controller: Controller, afterStep?: (outing: this) => void): this {
+    while (!this.isOver) {
+      this.step(controller(this.observation));
+      afterStep?.(this);
+    }
+    return this;
+  }
+
+  /** A copy, as a simulator may go on to change the array that it gave. */
+  #observe(): number[] {
+    const numbers = Array.from(this.trial.observe() ?? []);
+    if (numbers.length === this.simulator.observations && numbers.every(Number.isFinite)) return numbers;
+    throw this.#wrong(`observe() must give ${this.simulator.observations} finite numbers, and gave [${numbers}]`);
+  }
+
+  #wrong(rule: string): InputError {
+    return new InputError(`In the simulator ${this.simulator.name}, ${rule}.`);
+  }
+}

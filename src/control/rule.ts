@@ -1,0 +1,106 @@
+// A learning rule is tensor code and a schedule. It is traced once, and never sees a simulator.
+import type { Simulator } from '../core/simulator.js';
+import type { Graph, Size } from './tracing/graph.js';
+import type { Tensor } from './tracing/tensor.js';
+import { mapValues, Tracer } from './tracing/tracer.js';
+
+export interface Spaces {
+  observations: number;
+  /** How many choices there are, or how many dials. */
+  actions: number;
+  /** An action is then one column, with a choice's place. Otherwise it has a column for each dial. */
+  isDiscrete: boolean;
+}
+
+export interface Priorities {
+  exponent: number;
+  /** The exponent of the importance weights. */
+  correction: number;
+  offset: number;
+}
+
+/** Past `after` steps, `updates` batches are drawn from the latest `size` steps at `every` so many. */
+export interface ReplaySchedule {
+  kind: 'replay';
+  size: number;
+  batch: number;
+  after: number;
+  every: number;
+  updates: number;
+  /** Draws by the `error` that `learn` returns for each row. */
+  priorities?: Priorities;
+  /** `only` stores nothing else. `first` never drops those that come before all other steps. */
+  takeovers?: 'only' | 'first';
+}
+
+/** Each `size` steps are reviewed in order, learnt from in shuffled batches `epochs` times, and dropped. */
+export interface RolloutSchedule {
+  kind: 'rollout';
+  size: number;
+  batch: number;
+  epochs: number;
+}
+
+/**
+ * A row for each step. `ended` is 1 where the episode had an ending, and `last` also where it ran out of steps.
+ * Where a driver had `takenOver`, `action` is the driver's, and `proposed` is still the rule's.
+ */
+export type Steps = Record<keyof ReturnType<typeof columnsOf>, Tensor>;
+
+export interface Rule<Reviewed extends string = never> {
+  schedule: ReplaySchedule | RolloutSchedule;
+  /** Its best action, which is the one that is scored. */
+  act(observation: Tensor): Tensor;
+  /** `clock` is the number of steps so far. */
+  explore(observation: Tensor, clock: Tensor): Tensor;
+  /** Further columns for a whole rollout. */
+  review?(rollout: Steps): Record<Reviewed, Tensor>;
+  /** Sets variables. The single numbers that it returns are logged. */
+  learn(batch: Steps & Record<Reviewed | 'weight', Tensor>, clock: Tensor): Record<string, Tensor>;
+}
+
+export type RuleMaker<Reviewed extends string = never> = (tracer: Tracer, spaces: Spaces) => Rule<Reviewed>;
+
+export interface TracedRule {
+  spaces: Spaces;
+  schedule: Rule['schedule'];
+  graph: Graph;
+}
+
+export function spacesOf({ observations, actions }: Pick<Simulator, 'observations' | 'actions'>): Spaces {
+  return { observations, actions: actions.choices ?? actions.dials, isDiscrete: actions.choices !== undefined };
+}
+
+/** The width of each thing that is stored of a step. */
+export function columnsOf({ observations, actions, isDiscrete }: Spaces) {
+  const action = isDiscrete ? 1 : actions;
+  return {
+    observation: observations,
+    action,
+    reward: 1,
+    next: observations,
+    ended: 1,
+    last: 1,
+    proposed: action,
+    takenOver: 1,
+  };
+}
+
+export function traceRule<Reviewed extends string>(make: RuleMaker<Reviewed>, spaces: Spaces): TracedRule {
+  const tracer = new Tracer();
+  const rule = make(tracer, spaces);
+  const { schedule } = rule;
+  const widths = columnsOf(spaces);
+  const sized = <Name extends string>(columns: Record<Name, number>, rows: number) =>
+    mapValues<number, Size>(columns, (width) => ({ rows, columns: width })) as Record<Name, Size>;
+  const acting = sized({ observation: spaces.observations, clock: 1 }, 1);
+
+  tracer.trace('act', { observation: acting.observation }, ({ observation }) => ({ action: rule.act(observation) }));
+  tracer.trace('explore', acting, ({ observation, clock }) => ({ action: rule.explore(observation, clock) }));
+  const review = schedule.kind === 'rollout' ? rule.review?.bind(rule) : undefined;
+  const reviewed = review ? tracer.trace('review', sized(widths, schedule.size), review) : {};
+  const extra = mapValues<Tensor, number>(reviewed, ({ columns }) => columns) as Record<Reviewed, number>;
+  const batch = { ...sized({ ...widths, ...extra, weight: 1 }, schedule.batch), clock: acting.clock };
+  tracer.trace('learn', batch, (inputs) => rule.learn(inputs, inputs.clock));
+  return { spaces, schedule, graph: tracer.graph };
+}

@@ -1,0 +1,50 @@
+// What tracing leaves behind: plain JSON, with no code in it. Every value is a matrix of 32-bit floats.
+
+export type Unary = 'exp' | 'log' | 'tanh' | 'sqrt' | 'abs' | 'floor' | 'sin' | 'cos';
+/** A side with one row or one column is repeated to fit. Comparisons give 1 or 0. */
+export type Binary = 'add' | 'sub' | 'mul' | 'div' | 'min' | 'max' | 'gt' | 'eq';
+type Leaf = 'input' | 'variable' | 'constant' | 'uniform' | 'normal';
+type Layout = 'reshape' | 'detach' | 'transpose' | 'slice' | 'concat' | 'take' | 'scatter';
+export type Operation = Unary | Binary | Leaf | Layout | 'matmul' | 'sum' | 'top' | 'discounted' | 'settle';
+
+export interface Size {
+  rows: number;
+  columns: number;
+}
+
+export interface Node extends Size {
+  op: Operation;
+  /** The places of earlier nodes. */
+  from: number[];
+  /** A constant's numbers, or one for all of its cells. For a slice, its first column. */
+  values?: number[];
+}
+
+/** Pairs of a variable and its next value. All are set together, once the rest has been computed. */
+export type Updates = [variable: number, value: number][];
+
+export interface Routine {
+  inputs: Record<string, number>;
+  outputs: Record<string, number>;
+  updates: Updates;
+}
+
+export interface Graph {
+  nodes: Node[];
+  /** The variables' first values. */
+  start: Updates;
+  routines: Record<string, Routine>;
+}
+
+export function nodeAt(nodes: readonly Node[], id: number): Node {
+  const node = nodes[id];
+  if (!node) throw new RangeError(`The graph has no node ${id}.`);
+  return node;
+}
+
+/** The nodes that `roots` are computed from, themselves included, in order. */
+export function ancestry(roots: readonly number[], sourcesOf: (id: number) => readonly number[]): number[] {
+  const found = new Set(roots);
+  for (const id of found) for (const source of sourcesOf(id)) found.add(source);
+  return [...found].sort((left, right) => left - right);
+}
