@@ -6,6 +6,7 @@ export { InputError, RunError } from './core/errors.js';
 export type { Conversation, GenerateRequest, Message, Model, Reply, ToolCall } from './core/model.js';
 export type { Progress } from './core/progress.js';
 export type { Random } from './core/random.js';
+export type { Simulator, Trial } from './core/simulator.js';
 export type { Score } from './core/statistics.js';
 export { alfworld } from './environments/alfworld/index.js';
 export { bfcl } from './environments/bfcl/index.js';
@@ -20,11 +21,18 @@ export { hotpotqa } from './environments/hotpotqa/index.js';
 export { type ChecklistItem, checklistJudge } from './environments/judge/index.js';
 export { mind2web } from './environments/mind2web/index.js';
 export { planbench } from './environments/planbench/index.js';
+export { default as acrobot } from './environments/simulators/acrobot.js';
+export { default as cartpole } from './environments/simulators/cartpole.js';
+export { defineSimulator } from './environments/simulators/define.js';
+export { default as mountainCar } from './environments/simulators/mountain-car.js';
+export { default as pendulum } from './environments/simulators/pendulum.js';
 export { sokoban } from './environments/sokoban/index.js';
 export { sql } from './environments/sql/index.js';
 export { stepByStep } from './environments/step-by-step.js';
 export { toolLoop } from './environments/tool-loop.js';
 export { workshop } from './environments/workshop/index.js';
+export { loadController } from './methods/control/files.js';
+export { a2c, dqn, ppo, sac } from './methods/control/index.js';
 export {
   covolve,
   covolveBestOfN,
@@ -36,7 +44,9 @@ export { envace } from './methods/envace/index.js';
 export { erl } from './methods/erl/index.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';
 export { grpo } from './methods/grpo.js';
+export { cloning, dqfd, hgDagger, iddqn } from './methods/iddqn/index.js';
 export { memrl, memrlPaper, noMemory, similarityOnly } from './methods/memrl/index.js';
+export { revolve, revolveBestOfN, revolveFixedReward, revolveGreedy } from './methods/revolve/index.js';
 export { sft } from './methods/sft.js';
 export { type EvaluateOptions, evaluate } from './runs/evaluate.js';
 export type { Evaluation } from './runs/evaluation.js';

@@ -2,11 +2,13 @@ import type { ComponentChildren } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.js';
 import type { Overview } from '../src/server/ui/api.js';
+import { DrivePage } from './control/drive-page.js';
+import { RewardsPage } from './control/rewards-page.js';
 import { EpisodePage } from './episodes/episode-page.js';
 import { EpisodesPage } from './episodes/episodes-page.js';
 import { EvolutionPage } from './evolution/evolution-page.js';
 import { Loading, Notice } from './lib/elements.js';
-import { hrefOf, type Route, useRoute } from './lib/route.js';
+import { hrefOf, pageOf, type Route, useRoute } from './lib/route.js';
 import { useApi } from './lib/server.js';
 import { MemoryPage } from './memory/memory-page.js';
 import { RunsPage } from './runs/runs-page.js';
@@ -17,12 +19,16 @@ const PAGES = {
   episodes: EpisodesPage,
   episode: EpisodePage,
   evolution: EvolutionPage,
+  rewards: RewardsPage,
+  drive: DrivePage,
   memory: MemoryPage,
 };
 const TABS = [
   ['runs', 'Runs'],
   ['episodes', 'Episodes'],
   ['evolution', 'Evolution'],
+  ['rewards', 'Rewards'],
+  ['drive', 'Drive'],
   ['memory', 'Memory'],
 ] as const;
 
@@ -51,8 +57,8 @@ export function App() {
   const main = useFocusOnArrival(route);
   const Page = PAGES[route.page];
   const current = route.page === 'episode' ? 'episodes' : route.page;
-  const anyEvolves = overview?.groups.some(({ runs }) => runs.some(({ evolves }) => evolves));
-  const tabs = TABS.filter(([page]) => page !== 'evolution' || anyEvolves);
+  const inUse = overview?.groups.flatMap(({ runs }) => runs.map(pageOf)) ?? [];
+  const tabs = TABS.filter(([page]) => ['runs', 'episodes', 'memory', ...inUse].includes(page));
   return (
     <>
       <header class="masthead">

@@ -23,6 +23,18 @@ export const methods = new Map<string, MethodFactory<never>>([
   ['covolve-uniform', library.covolveUniform],
   ['covolve-no-curriculum', library.covolveNoCurriculum],
   ['covolve-best-of-n', library.covolveBestOfN],
+  ['dqn', library.dqn],
+  ['ppo', library.ppo],
+  ['a2c', library.a2c],
+  ['sac', library.sac],
+  ['iddqn', library.iddqn],
+  ['cloning', library.cloning],
+  ['hg-dagger', library.hgDagger],
+  ['dqfd', library.dqfd],
+  ['revolve', library.revolve],
+  ['revolve-greedy', library.revolveGreedy],
+  ['revolve-best-of-n', library.revolveBestOfN],
+  ['revolve-fixed-reward', library.revolveFixedReward],
 ]);
 
 export const environments = new Map<string, Environment>([
@@ -40,6 +52,10 @@ export const environments = new Map<string, Environment>([
   ['maze', library.maze],
   ['navigation', library.navigation],
   ['driving', library.driving],
+  ['cartpole', library.cartpole],
+  ['mountain-car', library.mountainCar],
+  ['acrobot', library.acrobot],
+  ['pendulum', library.pendulum],
 ]);
 
 /** A method or environment, with the name or absolute path that finds it again. */

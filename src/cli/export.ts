@@ -1,7 +1,11 @@
-import { join, resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
-import { exportAgent } from '../methods/covolve/export.js';
+import { archiveOf } from '../methods/covolve/archive.js';
+import { agentModule } from '../methods/covolve/export.js';
+import { rewardModule } from '../methods/revolve/export.js';
 import { exportChats, exportWeights } from '../runs/export.js';
+import { makeFolder, writeWhole } from '../runs/files.js';
 import { RunFolder } from '../runs/folder.js';
 import { exportSkills } from '../runs/skills.js';
 import { print, printJson } from './terminal.js';
@@ -13,10 +17,32 @@ export interface ExportFlags {
   json?: boolean;
 }
 
-const NAMES = { peft: 'peft', skills: 'skills', jsonl: 'episodes.jsonl', code: 'agent.mjs' };
+const NAMES = { peft: 'peft', skills: 'skills', jsonl: 'episodes.jsonl' };
+
+async function codeOf(run: RunFolder): Promise<{ name: string; text: string; policies?: number }> {
+  const reward = await rewardModule(run);
+  if (reward) return { name: 'reward', text: reward };
+  const archive = await archiveOf(run);
+  return { name: 'agent', text: agentModule(archive), policies: archive.mixture.filter((weight) => weight > 0).length };
+}
+
+async function exportCode(run: RunFolder, flags: ExportFlags): Promise<void> {
+  const { name, text, policies } = await codeOf(run);
+  const out = resolve(flags.out ?? join(run.path, 'export', `${name}.mjs`));
+  if (existsSync(out)) throw new InputError(`${out} already exists. Choose a new file for --out.`);
+  await makeFolder(dirname(out));
+  await writeWhole(out, text);
+  return flags.json
+    ? printJson({ path: out, policies })
+    : print(`Wrote the ${name} to ${out}. Read it before you run it.`);
+}
 
 export async function exportCommand(path: string, flags: ExportFlags): Promise<void> {
   const run = new RunFolder(path);
+  if (flags.minReward !== undefined && (flags.as === 'code' || flags.as === 'peft')) {
+    throw new InputError('--min-reward goes with --as jsonl or skills.');
+  }
+  if (flags.as === 'code') return exportCode(run, flags);
   const out = resolve(flags.out ?? join(run.path, 'export', NAMES[flags.as]));
   if (flags.as === 'jsonl') {
     const chats = await exportChats(run, out, flags.minReward);
@@ -27,13 +53,6 @@ export async function exportCommand(path: string, flags: ExportFlags): Promise<v
     return flags.json
       ? printJson({ path: out, skills })
       : print(`Wrote ${skills} ${skills === 1 ? 'skill' : 'skills'} to ${out}`);
-  }
-  if (flags.minReward !== undefined) throw new InputError('--min-reward goes with --as jsonl or skills.');
-  if (flags.as === 'code') {
-    const policies = await exportAgent(run, out);
-    return flags.json
-      ? printJson({ path: out, policies })
-      : print(`Wrote the agent to ${out}. Read it before you run it.`);
   }
   const kind = await exportWeights(run, out);
   const what = kind === 'adapter' ? 'a PEFT adapter' : 'a whole Transformers model, as this run trained every weight,';

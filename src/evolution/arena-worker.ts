@@ -1,34 +1,16 @@
 // The thread in which programs meet a domain. They run in the sandbox; physics, winning and solvability run outside it.
-import { fileURLToPath } from 'node:url';
 import type { Domain, Shape } from '../core/domain.js';
-import { InputError, messageOf, RunError } from '../core/errors.js';
+import { messageOf, RunError } from '../core/errors.js';
 import { deriveSeed } from '../core/random.js';
 import type { ArenaData, Built, Job, Round } from './arena.js';
 import { checked, type Play, Playing, type Replay, simulationOf, solutionLength } from './playing.js';
 import { serve } from './pool.js';
 import { ProgramError } from './program.js';
 import { Sandbox } from './sandbox.js';
+import { loadWorld } from './worlds.js';
 
 const DRAWS_A_LEVEL = 10;
 const MOST_FRAMES = 240;
-
-const library = new URL(import.meta.url.replace(/evolution\/arena-worker/, 'index'));
-
-/** A user's file gets this very library as `seasoned`, as it does from the command line. */
-async function importFile(file: string): Promise<{ default?: { domain?: Domain } }> {
-  if (file.startsWith(new URL('.', library).href)) return import(file);
-  const { importUserFile } = await import('./user-file.js');
-  return importUserFile(fileURLToPath(file), { seasoned: await import(library.href) });
-}
-
-async function loadDomain({ file, name }: ArenaData): Promise<Domain> {
-  const loaded = await importFile(file).catch((error) => {
-    throw new InputError(`A worker cannot load the domain ${name} from ${fileURLToPath(file)}: ${messageOf(error)}`);
-  });
-  const domain = loaded.default?.domain;
-  if (domain?.name === name) return domain;
-  throw new InputError(`${fileURLToPath(file)} must \`export default\` the domain ${name}, as worker threads load it.`);
-}
 
 async function build(domain: Domain, sandbox: Sandbox, program: string, { seed }: Round): Promise<Built> {
   for (let draw = 0; draw < DRAWS_A_LEVEL; draw++) {
@@ -66,7 +48,7 @@ async function film(domain: Domain, sandbox: Sandbox, program: string, round: Ro
 }
 
 void serve<ArenaData, Job>(async (data, beat) => {
-  const domain = await loadDomain(data);
+  const domain = await loadWorld('domain', data);
   const sandbox = new Sandbox(data.limits);
   async function work(job: Job): Promise<(Built | Play)[] | Replay | undefined> {
     sandbox.renew();

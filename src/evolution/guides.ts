@@ -1,7 +1,7 @@
 import type { Domain } from '../core/domain.js';
 import type { SandboxSettings } from './limits.js';
 
-function sandboxGuide({ programOperations, programMegabytes }: SandboxSettings, span: string): string {
+export function sandboxGuide({ programOperations, programMegabytes }: SandboxSettings, span: string): string {
   return (
     'The program is strict-mode JavaScript that stands alone: no imports, files, network, timers, Date or ' +
     `structuredClone. Math.random() is seeded. It runs in a slow interpreter, with ${programMegabytes} MB and ` +

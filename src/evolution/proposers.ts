@@ -2,6 +2,7 @@ import { OverrunError } from '../core/errors.js';
 import type { GenerateRequest, Message, Reply } from '../core/model.js';
 import { createRandom, deriveSeed } from '../core/random.js';
 import { fill } from '../core/templates.js';
+import { crossed } from './crossover.js';
 import { mutate } from './mutator.js';
 import { failureOf, ProgramError, toProgram } from './program.js';
 import { programIn } from './replies.js';
@@ -11,6 +12,8 @@ export interface Brief<Checked> {
   /** The function that it must define. */
   entry: string;
   parent: string;
+  /** A second parent. The mutator crosses the two, and makes one edit. */
+  mate?: string;
   /** For a model. */
   prompt: string;
   /** For the mutator, which makes from one to this many. */
@@ -54,6 +57,7 @@ export function mutatingProposer({ repairs }: { repairs: number }): Proposer {
   return (brief) =>
     tried(brief, repairs, (seed) => {
       const random = createRandom(seed);
+      if (brief.mate !== undefined) return mutate(crossed(brief.parent, brief.mate, random), 1, random);
       return mutate(brief.parent, 1 + random.int(brief.mostEdits), random);
     });
 }
@@ -96,4 +100,14 @@ export function modelProposer({
       }
     });
   };
+}
+
+/** The model's, or with no model the mutator's. */
+export function proposerFor(
+  generate: ModelProposerOptions['generate'] | undefined,
+  settings: Omit<ModelProposerOptions, 'generate' | 'maxTokens'> & { programTokens: number },
+): Proposer {
+  return generate
+    ? modelProposer({ ...settings, generate, maxTokens: settings.programTokens })
+    : mutatingProposer(settings);
 }

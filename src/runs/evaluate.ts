@@ -7,11 +7,11 @@ import type { EmbedderSource } from '../models/embedder.js';
 import { type Evaluation, runEvaluation } from './evaluation.js';
 import type { Checkpoint } from './folder.js';
 import type { Learner, Method } from './method.js';
+import { environmentFor, usualStandIn } from './needs.js';
 import { findPolicy, type Policy } from './policy.js';
 import { frozenMemory, type Searchable } from './recall.js';
 import { checkSeed, resolveRunSettings } from './settings.js';
 import { openSkills } from './skills.js';
-import { MUTATOR } from './stand-ins.js';
 import { startLearner } from './start.js';
 import { fixedSample, openEnvironment, tasksOf, withTestSplit } from './tasks.js';
 import type { SharedOptions } from './train.js';
@@ -47,12 +47,13 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
     throw new InputError('`memory` must be an open memory, as in await openMemory({ url }).');
   }
   if (memory && options.skills !== undefined) throw new InputError('Give either a memory or skills, not both.');
-  const opened = withTestSplit(await openEnvironment(options), onProgress);
+  const environment = environmentFor(learnt?.method.definition, options.environment);
+  const opened = withTestSplit(await openEnvironment({ ...options, environment }), onProgress);
   const tasks = fixedSample(tasksOf(opened, split), settings.testTasks);
   const trained = opened.splits.train;
   // Evolved programs run without the model that wrote them.
-  const isCode = learnt?.method.definition.needs?.includes('programs');
-  const source = await findPolicy(isCode ? { model: MUTATOR } : options, settings);
+  const standIn = learnt && usualStandIn(learnt.method.definition);
+  const source = await findPolicy(standIn ? { model: standIn } : options, settings);
   const skills =
     options.skills === undefined ? undefined : await openSkills(options.skills, options.embedder, onProgress);
   const shown = memory ?? skills;

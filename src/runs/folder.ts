@@ -5,7 +5,6 @@ import type { z } from 'zod';
 import type { Episode } from '../core/episode.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { tryJson } from '../models/json.js';
-import { describeIssues } from './checks.js';
 import { flushFile, flushFolder, namesIn, writeWhole } from './files.js';
 import {
   type CheckpointState,
@@ -20,6 +19,7 @@ import {
 } from './format.js';
 import { linesOf } from './lines.js';
 import { restoreEpisode, storeEpisode } from './stored-episodes.js';
+import { readVersioned } from './versioned.js';
 
 export interface Checkpoint {
   folder: string;
@@ -187,19 +187,7 @@ export class RunFolder {
     return join(this.path, ...parts);
   }
 
-  async #read<T>(schema: z.ZodType<T>, ...parts: string[]): Promise<T> {
-    const path = this.#file(...parts);
-    let value: { format?: unknown } | null;
-    try {
-      value = JSON.parse((await readFile(path, 'utf8')).replace(/^\uFEFF/, ''));
-    } catch (error) {
-      throw new InputError(`Cannot read ${path}: ${messageOf(error)}`);
-    }
-    if (typeof value?.format === 'number' && value.format > RUN_FORMAT) {
-      throw new InputError(`${path} has format ${value.format}, from a newer Seasoned. Upgrade to open it.`);
-    }
-    const result = schema.safeParse(value);
-    if (!result.success) throw new InputError(`${path} is damaged (${describeIssues(result.error)}).`);
-    return result.data;
+  #read<T>(schema: z.ZodType<T>, ...parts: string[]): Promise<T> {
+    return readVersioned(this.#file(...parts), schema, RUN_FORMAT);
   }
 }

@@ -6,8 +6,10 @@ import type { Conversation, GenerateRequest, Reply } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import type { Random } from '../core/random.js';
 import { resolveSettings, type Schema } from '../core/settings.js';
+import type { Simulator } from '../core/simulator.js';
 import type { UpdateMetrics, UpdateSettings } from '../training/update.js';
 import type { Attempt } from './attempt.js';
+import type { Inbox } from './inbox.js';
 import type { Rollout } from './rollout.js';
 import type { Budget, GivenRunSettings } from './settings.js';
 
@@ -107,12 +109,18 @@ export interface MethodContext<Settings = unknown, State = unknown> {
   tools: Pick<Environment, 'gradesTranscript' | 'simulated'> | undefined;
   /** The world for programs, where the environment is one. */
   domain: Domain | undefined;
+  /** The world for a small network, where the environment is one. */
+  simulator: Simulator | undefined;
   /** `parameters` is known only for a local model. */
   model: { name: string; parameters: number | undefined; frozen: boolean };
   state: State | undefined;
   /** For the method's own files, such as a memory. It starts with what `save` last wrote, and nothing else. */
   folder: string;
+  /** Where a person's input arrives, in training. Unlike `folder`, it is never put back to a checkpoint. */
+  inbox?: Inbox;
   onProgress: OnProgress;
+  /** A step that is waiting for a person should give up when this aborts. Any other step runs to its end. */
+  signal?: AbortSignal;
 }
 
 export interface MethodDefinition<Settings = unknown, Given = unknown, State = unknown> {
@@ -127,8 +135,9 @@ export interface MethodDefinition<Settings = unknown, Given = unknown, State = u
   /**
    * Checked before anything starts. By default, `weights`. With `optional-weights`, see `model.frozen`. With `programs`,
    * the model only writes code: its exchanges are kept, and by default it is the mutator, which is no model at all.
+   * With `simulator` and without `programs`, no language model takes part.
    */
-  needs?: readonly ('weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'domain')[];
+  needs?: readonly ('weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'domain' | 'simulator')[];
   start(context: MethodContext<Settings, State>): Learner<State> | Promise<Learner<State>>;
 }
 

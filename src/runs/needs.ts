@@ -1,12 +1,38 @@
 import type { Environment } from '../core/environment.js';
 import { InputError } from '../core/errors.js';
+import { defineSimulator } from '../environments/simulators/define.js';
 import type { MethodDefinition } from './method.js';
 import { isLocal, type ModelOptions } from './policy.js';
 import type { Budget, RunSettings } from './settings.js';
-import { isStandIn } from './stand-ins.js';
+import { isStandIn, MUTATOR, NO_MODEL } from './stand-ins.js';
+
+/** What takes the model's place, for a method that can do without one. */
+export function usualStandIn({ needs = [] }: MethodDefinition): string | undefined {
+  if (needs.includes('programs')) return MUTATOR;
+  return needs.includes('simulator') ? NO_MODEL : undefined;
+}
+
+/** An environment may be both a domain and a simulator, and each has tasks of its own. */
+export function environmentFor(method: MethodDefinition | undefined, environment: Environment): Environment {
+  const { name, simulator, domain } = environment;
+  if (method?.needs?.includes('simulator')) return simulator && domain ? defineSimulator(simulator) : environment;
+  if (!simulator || domain) return environment;
+  throw new InputError(
+    `${name} is a simulator, in which no language model acts. Train a controller for it with dqn, ppo, a2c or sac, and score that with --run.`,
+  );
+}
 
 /** Refuses an environment that lacks something, before anything slow has started. */
-export function checkNeeds({ name, needs = [] }: MethodDefinition, environment: Environment): void {
+export function checkNeeds(method: MethodDefinition, environment: Environment, model: ModelOptions['model']): void {
+  const { name, needs = [] } = method;
+  if (needs.includes('simulator') && !environment.simulator) {
+    throw new InputError(
+      `${name} trains a small network, and needs a simulator: driving, cartpole, mountain-car, acrobot, pendulum, or one from defineSimulator().`,
+    );
+  }
+  if (usualStandIn(method) === NO_MODEL && model !== NO_MODEL) {
+    throw new InputError(`${name} uses no language model. Leave out --model.`);
+  }
   if (needs.includes('demonstrations') && !environment.demonstrate) {
     throw new InputError(`${name} imitates demonstrations, and this environment has no demonstrate() function.`);
   }
@@ -31,6 +57,8 @@ export function trainsWeights(
 
 export function checkBudgetEnds({ steps, minutes }: Budget, model: ModelOptions['model']): void {
   if (isStandIn(model) && (steps ?? minutes) === undefined) {
-    throw new InputError(`With ${model}, tokens are not counted. Give --steps or --minutes.`);
+    throw new InputError(
+      `With ${model === NO_MODEL ? 'no model' : model}, tokens are not counted. Give --steps or --minutes.`,
+    );
   }
 }

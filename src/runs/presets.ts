@@ -1,6 +1,6 @@
 import { InputError } from '../core/errors.js';
 import { suggest } from '../core/suggest.js';
-import { MUTATOR } from './stand-ins.js';
+import { usualStandIn } from './needs.js';
 import type { TrainOptions } from './train.js';
 
 function beneath(given: unknown, preset: unknown): object {
@@ -11,13 +11,13 @@ function beneath(given: unknown, preset: unknown): object {
 /** The options, with the preset's values wherever the user gave none, and then the method's own. */
 export function withPreset(given: TrainOptions): TrainOptions {
   const options = withNamedPreset(given);
-  const { environments, defaults, needs } = options.method.definition;
+  const { environments, defaults } = options.method.definition;
   const usual = environments?.[options.environment.name ?? ''];
   return {
     ...options,
     ...(usual && { settings: beneath(options.settings, usual) }),
     ...(defaults?.runSettings && { runSettings: beneath(options.runSettings, defaults.runSettings) }),
-    ...(needs?.includes('programs') && { model: options.model ?? MUTATOR }),
+    model: options.model ?? usualStandIn(options.method.definition),
   };
 }
 

@@ -11,6 +11,10 @@ import { REPLAY, replayModel } from './journal.js';
 
 /** No model at all: a method that evolves programs changes them at random. */
 export const MUTATOR = 'mutator';
+export const RANDOM_EDITS =
+  "With no --model, programs change by random edits. The paper's method has a language model write them.";
+/** Of a method in which no language model has a part. */
+export const NO_MODEL = 'none';
 
 const holdsModel = (folder: string): boolean =>
   ['config.json', 'adapter_config.json', 'run.json'].some((file) => existsSync(join(folder, file)));
@@ -18,7 +22,7 @@ const holdsModel = (folder: string): boolean =>
 /** A model's folder keeps its name, whatever that is. */
 export function isStandIn(model: unknown): boolean {
   if (typeof model !== 'string') return false;
-  return (model === MANUAL || model === MUTATOR || model.startsWith(REPLAY)) && !holdsModel(model);
+  return ([MANUAL, MUTATOR, NO_MODEL].includes(model) || model.startsWith(REPLAY)) && !holdsModel(model);
 }
 
 export interface StandInOptions {
@@ -34,6 +38,8 @@ export async function standInModel(name: string, { inbox, onProgress, signal }: 
     const folder = inbox?.folder ?? (await mkdtemp(join(tmpdir(), 'seasoned-inbox-')));
     return manualModel({ ...inbox, folder, onProgress, signal });
   }
-  const refusal = 'The mutator only changes programs, for a method such as covolve. Give a language model as --model.';
+  const cause =
+    name === MUTATOR ? 'The mutator only changes programs, for a method such as covolve' : 'This needs a model';
+  const refusal = `${cause}. Give a language model as --model.`;
   return { name, generate: () => Promise.reject(new InputError(refusal)) };
 }

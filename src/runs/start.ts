@@ -4,7 +4,7 @@ import { type Checkpoint, restoreLearnt } from './folder.js';
 import type { Learner, Method, MethodContext } from './method.js';
 import type { OpenEnvironment } from './tasks.js';
 
-export interface Start extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed'> {
+export interface Start extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed' | 'inbox' | 'signal'> {
   method: Method;
   opened: OpenEnvironment;
   checkpoint: Checkpoint | undefined;
@@ -21,6 +21,7 @@ export async function startLearner({ method, opened, checkpoint, onProgress, ...
     ...given,
     settings: resolveSettings(definition.settings, method.settings, definition.name),
     domain: environment.domain,
+    simulator: environment.simulator,
     tasks: opened.splits.train,
     practice: opened.splits.practice,
     replaceable: environment.replaceable?.({ settings }),

@@ -11,7 +11,7 @@ import type { Inbox } from './inbox.js';
 import { JOURNAL, journalled } from './journal.js';
 import { Loop, shareSpent } from './loop.js';
 import type { Learner, Lesson, Method, ReportRow } from './method.js';
-import { checkBudgetEnds, checkNeeds, trainsWeights } from './needs.js';
+import { checkBudgetEnds, checkNeeds, environmentFor, trainsWeights } from './needs.js';
 import { findPolicy, type ModelOptions, type Policy, type PolicySource } from './policy.js';
 import { withPreset } from './presets.js';
 import { checkResumable } from './resuming.js';
@@ -132,19 +132,20 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     throw new InputError('Call the method to give it its settings, as in grpo().');
   }
   const options = withPreset(given);
-  const { method, environment, seed = 0, onProgress, signal } = options;
+  const { method, seed = 0, onProgress, signal } = options;
   const { name, needs = [], defaults } = method.definition;
   resolveSettings(method.definition.settings, method.settings, name);
   const settings = resolveRunSettings(options.runSettings);
   checkSeed(seed);
-  checkNeeds(method.definition, environment);
+  const environment = environmentFor(method.definition, options.environment);
+  checkNeeds(method.definition, environment, options.model);
   const folder = new RunFolder(options.out ?? newRunPath(name, environment.name ?? 'environment'));
   const stored = options.resume && folder.exists ? await folder.readRecord() : undefined;
   if (!stored) await checkVacant(folder);
   const budget = resolveBudget(options, stored?.budget ?? defaults?.budget);
   checkBudgetEnds(budget, options.model);
 
-  const opened = withTestSplit(await openEnvironment(options), onProgress);
+  const opened = withTestSplit(await openEnvironment({ ...options, environment }), onProgress);
   tasksOf(opened, 'train');
   tasksOf(opened, 'test');
   let isOver = false;
@@ -181,7 +182,7 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     const checkpoint = await folder.latestCheckpoint();
     const model = { name: policy.model.name, parameters: policy.parameters, frozen: !policy.trainer };
     const start = { method, opened, model, seed, checkpoint, onProgress };
-    learner = await startLearner({ ...start, folder: learnt, training: true });
+    learner = await startLearner({ ...start, folder: learnt, training: true, inbox, signal });
     await folder.writeRecord(record);
     const now = (): number => performance.now();
     const loop = new Loop({ ...options, folder, record, checkpoint, learner, policy, opened, settings, now });

@@ -88,6 +88,8 @@ export function withLine(trends: Trends, line: Metrics): Trends {
   if (kind !== 'train') {
     return { ...trends, [kind]: { first: trends[kind]?.first ?? line, latest: line, training: trends.reward } };
   }
+  // These warnings, and their advice, are about language models.
+  if (values.simulatorSteps !== undefined) return trends;
   const isShare = values.reward !== undefined && values.reward <= 1;
   return {
     ...trends,

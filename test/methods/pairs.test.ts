@@ -129,13 +129,16 @@ async function oneStep(name: string, environment: Environment, { files, settings
   return steps;
 }
 
-describe.each([...methods.keys()])('%s', (method) => {
+const isForSimulators = (method: string) => methods.get(method)?.definition.needs?.includes('simulator');
+
+describe.each([...methods.keys()].filter((method) => !isForSimulators(method)))('%s', (method) => {
   const evolves = methods.get(method)?.definition.needs?.includes('domain');
   // Domains differ only in what their programs meet, and each takes seconds to open.
   const pairs = [...environments].filter(([name, { domain }]) => !domain || name === 'maze' || method === 'covolve');
   it.each(pairs)('takes a step on %s, or says why not', async (name, environment) => {
     const stepping = oneStep(method, environment, setUps[name]);
-    const reason = evolves && !environment.domain ? /needs a domain/ : refusals.get(`${method} ${name}`);
+    const misfit = environment.simulator ? /is a simulator/ : evolves && /needs a domain/;
+    const reason = (!environment.domain && misfit) || refusals.get(`${method} ${name}`);
     if (reason) {
       await expect(stepping).rejects.toThrow(InputError);
       return expect(stepping).rejects.toThrow(reason);

@@ -80,6 +80,8 @@ export function EpisodesPage({ overview, route }: PageProps) {
           This run evolves programs, and keeps no episodes.{' '}
           <a href={hrefOf('evolution', { run: run.id })}>See its programs and replays</a>.
         </p>
+      ) : run.control ? (
+        <p class="card nothing">This run trains a controller, and keeps no episodes.</p>
       ) : (
         <Listing key={JSON.stringify(query)} run={run} route={route} query={query} />
       )}

@@ -17,11 +17,12 @@ function wordsFor({ kind, name }: Author): [headline: string, detail: string] {
   }
 }
 
-export function Authorship({ author }: { author: Author }) {
+export function Authorship({ author, children }: { author: Author; children?: string }) {
   const [headline, detail] = wordsFor(author);
   return (
     <Notice tone={author.kind === 'mutator' ? 'warning' : 'plain'}>
-      <strong>{headline}</strong> {detail} P0 and L0 were given at the start.
+      <strong>{headline}</strong> {detail}
+      {children}
     </Notice>
   );
 }

@@ -3,7 +3,7 @@ import type { Archive, Evolution, ReplayList, Run } from '../../src/server/ui/ap
 import { Empty, Loading, Notice } from '../lib/elements.js';
 import { Select } from '../lib/fields.js';
 import type { PageProps, Route } from '../lib/route.js';
-import { useApi } from '../lib/server.js';
+import { savedVersion, useApi } from '../lib/server.js';
 import { counted } from '../lib/words.js';
 import { RunNotices } from '../runs/run-notices.js';
 import { Authorship } from './authorship.js';
@@ -18,9 +18,6 @@ interface ViewProps {
   route: Route;
   archive: Archive;
 }
-
-/** The view follows checkpoints, which come after their step's metrics. */
-const savedVersion = ({ version, status, record }: Run): string => `${version} ${status} ${record.spent.steps}`;
 
 function GameView({ run, route, archive }: ViewProps) {
   const { data, error } = useApi<ReplayList>('evolution/replays', { run: run.id }, { version: savedVersion(run) });
@@ -80,7 +77,7 @@ function RunEvolution({ run, route }: Omit<ViewProps, 'archive'>) {
   if (!archive) return <p class="card nothing">The programs appear here after the run's first checkpoint.</p>;
   return (
     <>
-      <Authorship author={author} />
+      <Authorship author={author}> P0 and L0 were given at the start.</Authorship>
       <GameView run={run} route={route} archive={archive} />
       <ProgramsView run={run} route={route} archive={archive} />
     </>

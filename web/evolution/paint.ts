@@ -25,15 +25,24 @@ function paintShape(pen: CanvasRenderingContext2D, shape: Shape): void {
 }
 
 export function paint(canvas: HTMLCanvasElement, scenery: Scenery, frame: readonly Shape[]): void {
-  const exact = LONGEST_SIDE / Math.max(scenery.width, scenery.height);
+  const { follow } = scenery;
+  const [width, height] = [follow ?? scenery.width, follow ?? scenery.height];
+  const exact = (follow ? LONGEST_SIDE / 2 : LONGEST_SIDE) / Math.max(width, height);
   // Whole pixels leave no seams between a grid's cells.
   const scale = Math.floor(exact) || exact;
   // Setting its size also clears it.
-  canvas.width = Math.ceil(scenery.width * scale);
-  canvas.height = Math.ceil(scenery.height * scale);
+  canvas.width = Math.ceil(width * scale);
+  canvas.height = Math.ceil(height * scale);
   const pen = canvas.getContext('2d');
   if (!pen) return;
   pen.scale(scale, scale);
+  const followed = frame.at(-1);
+  if (follow && followed && followed.kind !== 'line') {
+    // Most of the view is ahead of it.
+    pen.translate(width / 2, height * 0.8);
+    pen.rotate(-Math.PI / 2 - (followed.kind === 'rect' ? (followed.angle ?? 0) : 0));
+    pen.translate(-followed.x, -followed.y);
+  }
   pen.lineJoin = 'round';
   pen.fillStyle = FOR_UNKNOWN_COLOUR;
   pen.strokeStyle = FOR_UNKNOWN_COLOUR;

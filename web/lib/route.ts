@@ -1,8 +1,8 @@
 // All that is being looked at is in the address, so that any view can be reloaded, shared or gone back to.
 import { useEffect, useState } from 'preact/hooks';
-import type { Overview } from '../../src/server/ui/api.js';
+import type { Overview, Run } from '../../src/server/ui/api.js';
 
-const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'memory'] as const;
+const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'rewards', 'drive', 'memory'] as const;
 type Page = (typeof PAGES)[number];
 export type Query = Record<string, string | number | readonly string[] | undefined>;
 
@@ -17,6 +17,12 @@ export interface Route {
 export interface PageProps {
   overview: Overview;
   route: Route;
+}
+
+/** Where a run's own work is shown. */
+export function pageOf({ evolves, control }: Run): Page {
+  if (control === 'rewards') return 'rewards';
+  return control === 'wheel' ? 'drive' : evolves ? 'evolution' : 'episodes';
 }
 
 export function paramsOf(query: Query, base?: URLSearchParams): URLSearchParams {

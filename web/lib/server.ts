@@ -1,5 +1,6 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import { messageOf } from '../../src/core/errors.js';
+import type { Run } from '../../src/server/ui/api.js';
 import { paramsOf, type Query } from './route.js';
 
 async function request<T>(url: string, options: RequestInit): Promise<T> {
@@ -15,7 +16,7 @@ export function get<T>(path: string, query: Query, signal: AbortSignal): Promise
   return request(`${path}?${paramsOf(query)}`, { signal });
 }
 
-export function send(method: 'PATCH' | 'DELETE', path: string, body: object): Promise<unknown> {
+export function send<T>(method: 'POST' | 'PATCH' | 'DELETE', path: string, body: object): Promise<T> {
   return request(path, { method, headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
 }
 
@@ -62,3 +63,6 @@ export function useLoaded<T>(
 export function useApi<T>(path: string, query: Query, refreshing?: Refreshing): Loaded<T> {
   return useLoaded(JSON.stringify([path, query]), (signal) => get<T>(path, query, signal), refreshing);
 }
+
+/** For a view that follows checkpoints, which come after their step's metrics. */
+export const savedVersion = ({ version, status, record }: Run): string => `${version} ${status} ${record.spent.steps}`;

@@ -39,6 +39,8 @@ const USUAL: Measure[] = [
   { name: 'worstCaseRate', title: 'Worst case', note: "The agent's success on its hardest builder", covers: [0, 1] },
   { name: 'firstPolicyRate', title: "First policy's success", note: "On the newest builder's levels", covers: [0, 1] },
   { name: 'difficulty', title: 'Difficulty', note: "Mean steps to solve the newest builder's levels" },
+  { name: 'childFitness', title: "Children's fitness", note: 'The mean of each generation', covers: [0, 1] },
+  { name: 'childScore', title: "Children's held-out score", note: 'Selection never sees it' },
   { name: 'rehearsalAccuracy', title: 'Rehearsal accuracy', note: 'How often a prediction came true', covers: [0, 1] },
   { name: 'entropy', title: 'Entropy', note: 'Near 0, the model has stopped exploring' },
   { name: 'kl', title: 'KL', note: 'How far the model has moved from its start' },

@@ -5,12 +5,23 @@ import { Notice, Prose, type Tone } from '../lib/elements.js';
 const WAITING =
   'The run is waiting for a reply. Answer each `.prompt.md` in its `inbox/` folder with a `.reply.md` of the same name.';
 
-function noticesOf({ warnings, status, record, damagedLine }: Run): { tone: Tone; text: string }[] {
+function waitingFor({ control, record }: Run): string {
+  if (control === 'wheel') return 'The run is waiting for you on the Drive page.';
+  const isRated = control === 'rewards' && record.method.settings.fitness === 'people';
+  if (!isRated) return WAITING;
+  return record.model.name === 'manual'
+    ? `${WAITING} Or it wants ratings, on the Rewards page.`
+    : 'The run is waiting for ratings, on the Rewards page.';
+}
+
+function noticesOf(run: Run): { tone: Tone; text: string }[] {
+  const { warnings, status, record, damagedLine, simulated } = run;
   const damage = `Line ${damagedLine} of metrics.jsonl is damaged. The curves leave out what cannot be read.`;
   return [
     ...(status === 'failed' ? [{ tone: 'bad', text: `The run failed. ${record.error ?? ''}` } as const] : []),
-    ...(status === 'waiting' ? [{ tone: 'warning', text: WAITING } as const] : []),
+    ...(status === 'waiting' ? [{ tone: 'warning', text: waitingFor(run) } as const] : []),
     ...(damagedLine === undefined ? [] : [{ tone: 'bad', text: damage } as const]),
+    ...(simulated ? [{ tone: 'plain', text: `The ${simulated} is simulated. No person took part.` } as const] : []),
     ...warnings.map(({ kind, message }) => ({ tone: kind === 'solved' ? 'plain' : 'warning', text: message }) as const),
   ];
 }

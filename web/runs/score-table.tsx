@@ -1,13 +1,13 @@
 import { at, mean } from '../../src/core/arrays.js';
 import type { Spent } from '../../src/runs/format.js';
 import { Imagined, ScoreText, Scroller } from '../lib/elements.js';
-import { hrefOf } from '../lib/route.js';
+import { hrefOf, pageOf } from '../lib/route.js';
 import { capitalised, compact, counted, duration } from '../lib/words.js';
 import type { Shown } from './curves.js';
 
 function Row({ group, colour }: Shown) {
-  const { id, imagined, evolves } = at(group.runs, 0);
-  const page = evolves ? 'evolution' : 'episodes';
+  const { id, imagined } = at(group.runs, 0);
+  const page = pageOf(at(group.runs, 0));
   const spent = (name: keyof Spent): number => mean(group.runs.map((run) => run.spent[name]));
   const finished = group.runs.filter(({ record }) => record.after).length;
   return (

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf, InputError, messageOf } from '../../core/errors.js';
 import type { Replay } from '../../evolution/playing.js';
-import { describeIssues } from '../../runs/checks.js';
 import { LEARNT, type RunFolder } from '../../runs/folder.js';
+import { parseVersioned } from '../../runs/versioned.js';
 
 /** Of all three files. */
 export const ARCHIVE_FORMAT = 1;
@@ -62,18 +62,13 @@ export interface Candidate {
 export type StoredReplay = Replay & { policy: string; builder: string };
 
 export function parseArchive(text: string, path: string): Archive {
-  let value: { format?: unknown } | null;
+  let value: unknown;
   try {
     value = JSON.parse(text.replace(/^\uFEFF/, ''));
   } catch (error) {
     throw new InputError(`${path} is damaged (${messageOf(error)}).`);
   }
-  if (typeof value?.format === 'number' && value.format > ARCHIVE_FORMAT) {
-    throw new InputError(`${path} has format ${value.format}, from a newer Seasoned. Upgrade to open it.`);
-  }
-  const { data, error } = archiveSchema.safeParse(value);
-  if (!data) throw new InputError(`${path} is damaged (${describeIssues(error)}).`);
-  return data;
+  return parseVersioned(value, path, archiveSchema, ARCHIVE_FORMAT);
 }
 
 export async function readArchive(folder: string): Promise<Archive | undefined> {

@@ -5,9 +5,9 @@ import type { Domain } from '../../core/domain.js';
 import { InputError } from '../../core/errors.js';
 import { Arena } from '../../evolution/arena.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
-import { modelProposer, mutatingProposer } from '../../evolution/proposers.js';
-import type { Learner, MethodContext, Step } from '../../runs/method.js';
-import { MUTATOR } from '../../runs/stand-ins.js';
+import { proposerFor } from '../../evolution/proposers.js';
+import type { Learner, MethodContext } from '../../runs/method.js';
+import { MUTATOR, RANDOM_EDITS } from '../../runs/stand-ins.js';
 import { type Candidate, FILES, readArchive } from './archive.js';
 import { type AgentKind, Game, weightsOf } from './game.js';
 import { prompts } from './prompts.js';
@@ -80,11 +80,7 @@ export async function startEvolution(context: MethodContext<CovolveSettings>, va
     builderCandidates: given.builderCandidates ?? usual.builderCandidates,
     leastSuccess: given.leastSuccess ?? usual.leastSuccess,
   };
-  if (isMutator && context.training) {
-    const message =
-      "With no --model, programs change by random edits. The paper's method has a language model write them.";
-    onProgress({ kind: 'note', message });
-  }
+  if (isMutator && context.training) onProgress({ kind: 'note', message: RANDOM_EDITS });
   const arena = new Arena(domain, settings);
   const game = await openGame(context, domain, arena, variant).catch(async (error) => {
     await arena.close();
@@ -92,14 +88,11 @@ export async function startEvolution(context: MethodContext<CovolveSettings>, va
   });
   const { archive } = game;
   const scorer = new Scorer(arena, seed);
-  const proposerFor = ({ generate }: Step) =>
-    isMutator
-      ? mutatingProposer(settings)
-      : modelProposer({ ...settings, generate, repairPrompt: prompts.repair, maxTokens: settings.programTokens });
 
   return {
     async step(step) {
-      const turn = { game, arena, domain, settings, generation: step.index, propose: proposerFor(step) };
+      const propose = proposerFor(isMutator ? undefined : step.generate, { ...settings, repairPrompt: prompts.repair });
+      const turn = { game, arena, domain, settings, generation: step.index, propose };
       const proposed = await variant.generation({ ...turn, seed: step.random.int(2 ** 31) });
       await appendFile(join(folder, FILES.candidates), proposed.map((one) => `${JSON.stringify(one)}\n`).join(''));
       if (proposed.length > 0 && proposed.every(({ source }) => source === undefined)) {

@@ -1,14 +1,18 @@
 // What the dashboard's server sends and its app reads. JSON writes a score's infinite bound as null.
 import type { Episode } from '../../core/episode.js';
 import type { Score } from '../../core/statistics.js';
+import type { Tags } from '../../evolution/preferences.js';
 import type { ChatRecord, Entry, EntryOutcome, MemoryReport } from '../../memory/types.js';
 import type { Archive, Candidate, Program, StoredReplay } from '../../methods/covolve/archive.js';
+import type { Individual, Archive as RewardArchive } from '../../methods/revolve/archive.js';
 import type { Metrics, RunRecord, Spent } from '../../runs/format.js';
+import type { Clip, Rating, Round } from '../../runs/ratings.js';
 import type { Change } from '../../runs/scores.js';
 import type { StoredEpisode } from '../../runs/stored-episodes.js';
 import type { Warning } from '../../runs/warnings.js';
+import type { Windscreen } from '../../runs/wheel.js';
 
-export type { Archive, Candidate, Program, StoredReplay };
+export type { Archive, Candidate, Clip, Program, Rating, Round, StoredReplay, Windscreen };
 
 export type Phase = Metrics['kind'];
 
@@ -27,6 +31,10 @@ export interface Run {
   imagined: { training: boolean; heldOut: boolean };
   /** It evolves programs, and so keeps no episodes. */
   evolves: boolean;
+  /** It trains a controller, and so keeps no episodes: on evolved `rewards`, with a person at the `wheel`, or otherwise. */
+  control?: 'rewards' | 'wheel' | 'plain';
+  /** The part of a person that a script plays. */
+  simulated?: 'driver' | 'rater';
   /** The first line of `metrics.jsonl` that cannot be read. */
   damagedLine?: number;
 }
@@ -146,4 +154,17 @@ export interface EntryPast {
   history: EntryOutcome[];
   /** The episode that taught it, while its transcript is kept. */
   origin?: ChatRecord;
+}
+
+export interface Rewards extends Pick<RewardArchive, 'failures'> {
+  author: Author;
+  /** `livesOn` is its island now, or -1. */
+  individuals: (Individual & { fitness: number; feedback: Tags; livesOn: number })[];
+}
+
+/** There is a `round` while a run wants ratings, and a `pair` until it has enough. */
+export interface Question {
+  round?: Round;
+  done: number;
+  pair?: [string, string];
 }

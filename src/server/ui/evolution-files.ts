@@ -27,7 +27,7 @@ const candidate: z.ZodType<Candidate> = z.object({
 });
 
 /** Undefined before the first checkpoint. */
-async function savedFile(run: FoundRun, name: string): Promise<string | undefined> {
+export async function savedFile(run: FoundRun, name: string): Promise<string | undefined> {
   for (const saved of await namesIn(await run.own('checkpoints'))) {
     await run.own(join('checkpoints', saved, 'state.json'));
   }
@@ -40,7 +40,7 @@ export async function* savedLines(run: FoundRun, name: string): AsyncGenerator<s
   if (file) for await (const text of linesOf(file)) if (text.trim() !== '') yield text;
 }
 
-function authorOf(model: string): Author {
+export function authorOf(model: string): Author {
   if (model === MUTATOR) return { kind: 'mutator', name: model };
   if (model === MANUAL) return { kind: 'manual', name: model };
   if (model.startsWith(REPLAY)) return { kind: 'replay', name: model.slice(REPLAY.length) };

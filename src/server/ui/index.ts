@@ -1,6 +1,7 @@
 import { Hono } from 'hono';
 import { type Listening, type ListenOptions, listen } from '../listen.js';
 import { appFiles } from './app-files.js';
+import { controlRoutes } from './control-routes.js';
 import { evolutionRoutes } from './evolution-routes.js';
 import { Memories } from './memories.js';
 import { memoryRoutes } from './memory-routes.js';
@@ -14,7 +15,7 @@ export interface DashboardOptions extends Omit<ListenOptions, 'maxBodyBytes'> {
   memories?: readonly string[];
 }
 
-/** The only bodies are edited lessons. */
+/** The largest bodies are edited lessons. */
 const MOST_BODY_BYTES = 1 << 20;
 
 export async function startDashboard(options: DashboardOptions): Promise<Listening> {
@@ -32,6 +33,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Listeni
       })
       .route('/api', runRoutes(finder, memories))
       .route('/api/evolution', evolutionRoutes(finder))
+      .route('/api/control', controlRoutes(finder))
       .route('/api/memory', memoryRoutes(memories))
       .route('/', await appFiles());
     const server = await listen(routes, { ...listening, maxBodyBytes: MOST_BODY_BYTES });

@@ -1,32 +1,24 @@
 // A run's replays come to megabytes, so they are listed without their pictures and sent one at a time.
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import type { Shape } from '../../core/domain.js';
 import { InputError } from '../../core/errors.js';
 import { FILES, type StoredReplay } from '../../methods/covolve/archive.js';
 import { tryJson } from '../../models/json.js';
 import { describeIssues } from '../../runs/checks.js';
 import type { Pairing, ReplayList } from './api.js';
 import { savedLines } from './evolution-files.js';
+import { pictures } from './pictures.js';
 import type { FoundRun } from './run-finder.js';
 
 export const pairing = z.object({ policy: z.string(), builder: z.string() });
 
-const number = z.number();
-const placed = z.object({ colour: z.string(), x: number, y: number });
-const shape: z.ZodType<Shape> = z.discriminatedUnion('kind', [
-  placed.extend({ kind: z.literal('rect'), width: number, height: number, angle: number.optional() }),
-  placed.extend({ kind: z.literal('circle'), radius: number }),
-  z.object({ kind: z.literal('line'), colour: z.string(), points: z.array(z.tuple([number, number])), width: number }),
-]);
 const replay: z.ZodType<StoredReplay> = pairing.extend({
   won: z.boolean(),
   ending: z.string(),
   broke: z.literal(true).optional(),
-  progress: number,
+  progress: z.number(),
   steps: z.int(),
-  scenery: z.object({ width: number.positive(), height: number.positive(), shapes: z.array(shape) }),
-  frames: z.array(z.array(shape)),
+  ...pictures,
 });
 
 /** The pictures are nearly all of a line, and come last. */

@@ -1,9 +1,24 @@
 import { readFile } from 'node:fs/promises';
 import { holderOf } from '../../runs/files.js';
+import { NO_MODEL } from '../../runs/stand-ins.js';
 import { warningsOf } from '../../runs/warnings.js';
 import type { Curves, Run } from './api.js';
 import type { MetricsReader } from './metrics-reader.js';
 import type { FoundRun } from './run-finder.js';
+
+/** A method's settings tell, whatever it is called and before it has saved anything. */
+function kindOf({ method: { settings }, model }: Run['record']): Pick<Run, 'evolves' | 'control' | 'simulated'> {
+  if ('fitnessEpisodes' in settings) {
+    return { evolves: false, control: 'rewards', simulated: settings.fitness === 'simulated' ? 'rater' : undefined };
+  }
+  if (model.name !== NO_MODEL) return { evolves: 'programOperations' in settings };
+  const { driver } = settings;
+  return {
+    evolves: false,
+    control: driver === 'keyboard' ? 'wheel' : 'plain',
+    simulated: driver === 'scripted' ? 'driver' : undefined,
+  };
+}
 
 export async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {
   // The lock is read first: a run writes its last record before it lets go.
@@ -14,9 +29,8 @@ export async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<R
   const { spent, version, trends, damagedLine } = await reader.read(await run.own('metrics.jsonl'));
   const status = ['running', 'waiting'].includes(record.status) && !isHeld ? 'interrupted' : record.status;
   const imagined = { training: trends.imagined, heldOut: trends.test?.first.values.imagined === 1 };
-  // The sandbox's limits tell, whatever the method is called and before it has saved anything.
-  const evolves = 'programOperations' in record.method.settings;
-  return { id: run.id, record, status, spent, version, warnings: warningsOf(trends), imagined, evolves, damagedLine };
+  const warnings = warningsOf(trends);
+  return { id: run.id, record, status, spent, version, warnings, imagined, ...kindOf(record), damagedLine };
 }
 
 export async function curvesOf(run: FoundRun, reader: MetricsReader): Promise<Curves> {

@@ -1,3 +1,4 @@
+import { course } from '../../simulators/course/index.js';
 import { defineDomain } from '../define.js';
 import { controls, routeLevel } from './level.js';
 import { builder, policy } from './programs.js';
@@ -5,9 +6,10 @@ import { solveRoute } from './solve.js';
 import { unseen } from './unseen.js';
 import { Route } from './world.js';
 
-export default defineDomain({
+const domain = defineDomain({
   name: 'driving',
-  description: 'A simulated two-lane road with traffic, lights and pedestrians, for evolved programs',
+  description:
+    'A simulated two-lane road with traffic, lights and pedestrians, for evolved programs; and a course on it, for small networks',
   file: import.meta.url,
   guide: {
     rules: `A car starts at rest on a two-way road, and wins by reaching its end within length / 5 + 10 seconds.
@@ -42,3 +44,5 @@ The solver is a careful driver that sees only what a policy sees. It passes park
   solve: solveRoute,
   unseen,
 });
+
+export default { ...domain, simulator: { ...course, file: import.meta.url } } as typeof domain;

@@ -22,7 +22,7 @@ const approach = (distance: number, final = 0): number => Math.sqrt(final ** 2 +
 const cornering = (bend: number): number => Math.sqrt((0.75 * CAR.grip) / Math.abs(bend));
 
 /** It sees what a policy sees and no more, so a level that it wins is a fair one. */
-function carefully(view: View, { cruise, wary }: Style): Controls {
+export function carefully(view: View, { cruise, wary }: Style): Controls {
   const { speed, offset, heading, bend, nextBend, light, ahead, oncoming, walkers } = view;
   const lag = speed * STEP_SECONDS;
   const limits = [cruise, cornering(bend)];

@@ -1,0 +1,62 @@
+import { isAbsolute } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { range } from '../../core/arrays.js';
+import type { Environment, Task } from '../../core/environment.js';
+import { InputError } from '../../core/errors.js';
+import { deriveSeed } from '../../core/random.js';
+import type { ControlAction, Simulator } from '../../core/simulator.js';
+
+/** A fixed start. Training draws starts of its own, so the one `train` task stands for all of those. */
+export interface StartTask extends Task {
+  seed: number;
+  scene?: string;
+}
+
+/** In each scene. */
+const STARTS = { train: 1, validation: 10, test: 30 };
+
+export function startsOf({ name, scenes = [] }: Simulator, split: keyof typeof STARTS): StartTask[] {
+  const used = split === 'test' ? scenes : scenes.slice(0, 1);
+  return (used.length > 0 ? used : [undefined]).flatMap((scene) =>
+    range(STARTS[split]).map((index) => {
+      const id = [split, scene?.replaceAll(' ', '-'), index].filter((part) => part !== undefined).join('-');
+      return { id, prompt: `An episode of ${name}${scene ? `: ${scene}` : ''}.`, seed: deriveSeed(id), scene };
+    }),
+  );
+}
+
+function checkSimulator(simulator: Simulator): void {
+  const isCount = (value: unknown): boolean => Number.isInteger(value) && (value as number) > 0;
+  const { choices, dials } = simulator?.actions ?? {};
+  const needs: [met: unknown, what: string][] = [
+    [typeof simulator?.name === 'string', 'a `name`'],
+    [isCount(simulator?.observations), '`observations`, the count of numbers that observe() gives'],
+    [isCount(choices) !== isCount(dials), '`actions: { choices }` or `actions: { dials }`, with a count'],
+    [isCount(simulator?.maxSteps), '`maxSteps`, a whole number above 0'],
+    [typeof simulator?.start === 'function', 'a function `start(random)` that returns `{ observe, step }`'],
+  ];
+  const [, missing] = needs.find(([met]) => !met) ?? [];
+  if (missing) throw new InputError(`A simulator needs ${missing}.`);
+}
+
+/** An environment for the methods that train a small network. */
+export function defineSimulator<Action extends ControlAction = number>(
+  given: Simulator<Action>,
+): Environment<StartTask> {
+  checkSimulator(given);
+  const { name, description, file } = given;
+  const simulator: Simulator = { ...given, file: file && isAbsolute(file) ? pathToFileURL(file).href : file };
+  return {
+    name,
+    description,
+    simulator,
+    tasks: () => ({
+      train: startsOf(simulator, 'train'),
+      validation: startsOf(simulator, 'validation'),
+      test: startsOf(simulator, 'test'),
+    }),
+    run() {
+      throw new InputError(`${name} is a simulator, in which no language model acts.`);
+    },
+  };
+}

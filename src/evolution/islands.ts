@@ -1,0 +1,70 @@
+// An island model's choices. An island is a list of members' ids, and their fitness is passed in, as it may change.
+import { at, mean, range, sum } from '../core/arrays.js';
+import type { Random } from '../core/random.js';
+
+export type Islands = string[][];
+export type Fitness = (id: string) => number;
+
+export function softmax(values: readonly number[], temperature: number): number[] {
+  const highest = Math.max(...values);
+  const weights = values.map((value) => Math.exp((value - highest) / temperature));
+  return weights.map((weight) => weight / sum(weights));
+}
+
+function drawn<T>(items: readonly T[], worthOf: (item: T) => number, temperature: number, random: Random): T {
+  let rest = random();
+  const place = softmax(items.map(worthOf), temperature).findIndex((chance) => {
+    rest -= chance;
+    return rest < 0;
+  });
+  return at(items, place === -1 ? items.length - 1 : place);
+}
+
+/** From the fittest. Of equals, the earlier leads. */
+export const ranked = (members: readonly string[], fitness: Fitness): string[] =>
+  members.toSorted((left, right) => fitness(right) - fitness(left));
+
+export interface Breeding {
+  crossover: number;
+  temperature: number;
+}
+
+/** One parent for a mutation, or two for a crossover. Where no island has two members, it is a mutation. */
+export function chooseParents(
+  islands: Islands,
+  fitness: Fitness,
+  { crossover, temperature }: Breeding,
+  random: Random,
+) {
+  const count = random() < crossover && islands.some(({ length }) => length > 1) ? 2 : 1;
+  const fit = range(islands.length).filter((place) => at(islands, place).length >= count);
+  const island = drawn(fit, (place) => mean(at(islands, place).map(fitness)), temperature, random);
+  const parents: string[] = [];
+  while (parents.length < count) {
+    const others = at(islands, island).filter((id) => !parents.includes(id));
+    parents.push(drawn(others, fitness, temperature, random));
+  }
+  return { island, parents };
+}
+
+/** A child joins if it is at least as fit as the island's mean, and one over the cap then loses its worst. */
+export function admit(members: readonly string[], child: string, fitness: Fitness, cap: number): string[] {
+  // The mean of equal numbers may round to just above them.
+  if (members.length > 0 && fitness(child) < mean(members.map(fitness)) - 1e-12) return [...members];
+  return ranked([...members, child], fitness).slice(0, cap);
+}
+
+/** Each island of the weaker half keeps only its best, and is sent one member, never the best, of a stronger island. */
+export function migrate(islands: Islands, fitness: Fitness, temperature: number, random: Random): Islands {
+  const next = islands.map((members) => ranked(members, fitness));
+  const bestOf = ([best]: string[]): number => (best === undefined ? -Number.MAX_VALUE : fitness(best));
+  const fromWeakest = random.shuffle(next).sort((left, right) => bestOf(left) - bestOf(right));
+  for (const weak of fromWeakest.splice(0, Math.floor(next.length / 2))) {
+    weak.splice(1);
+    const donors = fromWeakest.filter(({ length }) => length > 1);
+    if (donors.length === 0) continue;
+    const donor = random.pick(donors);
+    weak.push(...donor.splice(donor.indexOf(drawn(donor.slice(1), fitness, temperature, random)), 1));
+  }
+  return next;
+}

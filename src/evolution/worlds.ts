@@ -1,0 +1,27 @@
+// Functions cannot be sent to a thread, so a worker loads its domain or simulator from the file that defines it.
+import { fileURLToPath } from 'node:url';
+import type { Environment } from '../core/environment.js';
+import { InputError, messageOf } from '../core/errors.js';
+
+const library = new URL(import.meta.url.replace(/evolution\/worlds/, 'index'));
+
+/** A user's file gets this very library as `seasoned`, as it does from the command line. */
+async function importFile(file: string): Promise<{ default?: Environment }> {
+  if (file.startsWith(new URL('.', library).href)) return import(file);
+  const { importUserFile } = await import('./user-file.js');
+  return importUserFile(fileURLToPath(file), { seasoned: await import(library.href) });
+}
+
+export async function loadWorld<Kind extends 'domain' | 'simulator'>(
+  kind: Kind,
+  { file, name }: { file: string; name: string },
+) {
+  const loaded = await importFile(file).catch((error) => {
+    throw new InputError(`A worker cannot load the ${kind} ${name} from ${fileURLToPath(file)}: ${messageOf(error)}`);
+  });
+  const world = loaded.default?.[kind];
+  if (world?.name === name) return world as NonNullable<Environment[Kind]>;
+  throw new InputError(
+    `${fileURLToPath(file)} must \`export default\` the ${kind} ${name}, as worker threads load it.`,
+  );
+}

@@ -1,0 +1,79 @@
+// What a controller's run keeps in each checkpoint. Both files hold their own graph, so no later rule can misread them.
+import { existsSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { Apprentice, type ApprenticeState } from '../../control/apprentice.js';
+import { type Controller, controllerOf, type StoredController } from '../../control/controller.js';
+import type { TracedRule } from '../../control/rule.js';
+import { sum } from '../../core/arrays.js';
+import { InputError } from '../../core/errors.js';
+import { createRandom } from '../../core/random.js';
+import { isObject } from '../../models/json.js';
+import { LEARNT, RunFolder } from '../../runs/folder.js';
+import { readVersioned } from '../../runs/versioned.js';
+
+const CONTROL_FORMAT = 1;
+export const CONTROLLER = 'controller.json';
+
+const spaces = z.object({ observations: z.int(), actions: z.int(), isDiscrete: z.boolean() });
+const places = z.record(z.string(), z.int());
+const updates = z.array(z.tuple([z.int(), z.int()]));
+const node = z.object({
+  op: z.string(),
+  rows: z.int().min(1),
+  columns: z.int().min(1),
+  from: z.array(z.int()),
+  values: z.array(z.number()).optional(),
+});
+const graph = z.object({
+  nodes: z.array(node).refine((nodes) => nodes.every(({ from }, place) => from.every((source) => source < place))),
+  start: updates,
+  routines: z.record(z.string(), z.object({ inputs: places, outputs: places, updates })),
+});
+export const storedController = z.object({ spaces, graph }) as z.ZodType<StoredController>;
+const fill = z.object({ rows: z.int(), cursor: z.int(), pinned: z.int(), highestPriority: z.number() });
+const storedApprentice = z.object({
+  rule: z.object({ spaces, graph, schedule: z.custom(isObject) }),
+  state: z.object({ steps: z.int(), updates: z.int(), fill }),
+}) as z.ZodType<{ rule: TracedRule; state: ApprenticeState }>;
+
+const write = (path: string, content: object): Promise<void> =>
+  writeFile(path, `${JSON.stringify({ format: CONTROL_FORMAT, ...content })}\n`);
+
+export const writeController = (path: string, controller: StoredController): Promise<void> => write(path, controller);
+export const readController = (path: string): Promise<StoredController> =>
+  readVersioned(path, storedController, CONTROL_FORMAT);
+
+/** The policy that a run has trained, as of its latest checkpoint. It needs Node alone. */
+export async function loadController(run: string): Promise<Controller> {
+  const folder = new RunFolder(run);
+  const { method } = await folder.readRecord();
+  const checkpoint = await folder.latestCheckpoint();
+  const path = checkpoint && join(checkpoint.folder, LEARNT, CONTROLLER);
+  if (!path || !existsSync(path))
+    throw new InputError(`${folder.path}, a run of ${method.name}, has saved no controller.`);
+  return controllerOf(await readController(path));
+}
+
+/** `stem.json` has the rule, and `stem.bin` its variables and stored steps, as little-endian 32-bit floats. */
+export async function writeApprentice(stem: string, { rule, state, arrays }: Apprentice): Promise<void> {
+  await write(`${stem}.json`, { rule, state });
+  await writeFile(`${stem}.bin`, Buffer.concat(arrays.map(bytesOf)));
+}
+
+export async function readApprentice(stem: string): Promise<Apprentice> {
+  const { rule, state } = await readVersioned(`${stem}.json`, storedApprentice, CONTROL_FORMAT);
+  const apprentice = new Apprentice(rule, createRandom('overwritten'));
+  let rest = await readFile(`${stem}.bin`).catch(() => Buffer.alloc(0));
+  apprentice.restore(state, (arrays) => {
+    const expected = sum(arrays.map(({ byteLength }) => byteLength));
+    if (rest.length !== expected)
+      throw new InputError(`${stem}.bin is damaged: it has ${rest.length} of ${expected} bytes.`);
+    for (const bytes of arrays.map(bytesOf)) rest = rest.subarray(rest.copy(bytes));
+  });
+  return apprentice;
+}
+
+const bytesOf = ({ buffer, byteOffset, byteLength }: Float32Array): Uint8Array =>
+  new Uint8Array(buffer, byteOffset, byteLength);

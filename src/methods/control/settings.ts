@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import type { Operand, Tensor } from '../../control/tracing/tensor.js';
+import { range } from '../../core/arrays.js';
+
+export const count = z.int().min(1);
+export const share = z.number().min(0).max(1);
+
+/** What every small network has, with a learner's own defaults. */
+export function networkSettings(usual: { learningRate: number; batch: number; settleSteps: number }) {
+  return z.object({
+    stepLength: count.default(1000).describe('Simulator steps in one step of the run'),
+    width: count.max(2048).default(64).describe('Units in a hidden layer'),
+    layers: count.max(8).default(2).describe('Hidden layers'),
+    discount: share.default(0.99).describe('The worth of a reward one step later'),
+    batch: count.max(65_536).default(usual.batch).describe('Simulator steps in one update'),
+    learningRate: z.number().positive().default(usual.learningRate).describe("Adam's first rate"),
+    settleSteps: z
+      .int()
+      .min(0)
+      .default(usual.settleSteps)
+      .describe('Simulator steps over which the rate falls to a twentieth; 0 keeps it constant'),
+  });
+}
+
+export type NetworkSettings = z.output<ReturnType<typeof networkSettings>>;
+
+export const replaySettings = (updateEvery: number) => ({
+  replaySize: count.max(10_000_000).default(30_000).describe('Latest simulator steps that are kept'),
+  learnAfter: z.int().min(0).default(500).describe('Simulator steps before the first update'),
+  updateEvery: count.default(updateEvery).describe('Simulator steps between updates'),
+  targetRate: share.default(0.0075).describe('How far a target network moves at each update'),
+});
+
+export function widthsOf({ width, layers }: NetworkSettings, inputs: number, outputs: number): number[] {
+  return [inputs, ...range(layers).map(() => width), outputs];
+}
+
+/** Falls in a straight line from 1 to `last` over so many steps, and stays there. */
+export const falling = (clock: Tensor, steps: number, last: number): Tensor =>
+  clock.lift(1).toward(last, clock.div(steps).min(1));
+
+export function rateAt(clock: Tensor, { learningRate, settleSteps }: NetworkSettings): Operand {
+  return settleSteps > 0 ? falling(clock, settleSteps, 0.05).mul(learningRate) : learningRate;
+}

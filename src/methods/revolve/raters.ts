@@ -1,0 +1,86 @@
+import { existsSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import type { Random } from '../../core/random.js';
+import { logistic, nextPair, type Tags } from '../../evolution/preferences.js';
+import type { Inbox } from '../../runs/inbox.js';
+import type { MethodContext } from '../../runs/method.js';
+import {
+  countFor,
+  RATING_FILES,
+  type Rating,
+  type Round,
+  readForRating,
+  readRatings,
+  writeForRating,
+} from '../../runs/ratings.js';
+import { storedController } from '../control/files.js';
+import { type Archive, individualOf, resultSchema } from './archive.js';
+import type { Trained } from './training.js';
+
+const POLL_MS = 500;
+/** Of the simulated rater: a perceived gap within this is a tie, and a tag is left unticked this often. */
+const [TIE_GAP, TAG_SLIPS] = [0.2, 0.25];
+
+/** A noisy rater who follows the simulator's `opinion`, and is asked the pairs that people would be. */
+export function simulatedRatings(archive: Archive, round: Round, random: Random): Rating[] {
+  const ratings = [...archive.ratings];
+  const opinionOf = (id: string) => individualOf(archive, id)?.opinion ?? { appeal: 0, good: [], bad: [] };
+  const ticked = (id: string): Tags => {
+    const noticed = (tags: string[]): string[] => tags.filter(() => random() >= TAG_SLIPS);
+    return { good: noticed(opinionOf(id).good), bad: noticed(opinionOf(id).bad) };
+  };
+  for (let asked = 0; asked < round.wanted; asked++) {
+    const [left, right] = nextPair(round.newcomers, round.others, ratings) ?? [];
+    if (left === undefined || right === undefined) break;
+    const [gap, draw] = [opinionOf(left).appeal - opinionOf(right).appeal, random()];
+    const winner = draw < logistic(gap - TIE_GAP) ? 'left' : draw < logistic(gap + TIE_GAP) ? 'tie' : 'right';
+    const tags = { left: ticked(left), right: ticked(right) };
+    ratings.push({ id: `simulated-${ratings.length}`, left, right, winner, tags, simulated: true });
+  }
+  return ratings;
+}
+
+/** All that people have ever given this run, once the round has enough. If the run stops, the round stays open. */
+export async function peoplesRatings(
+  round: Round,
+  inbox: Inbox,
+  { onProgress, signal }: Pick<MethodContext, 'onProgress' | 'signal'>,
+) {
+  const warned = new Set<string>();
+  const read = (): Promise<Rating[]> =>
+    readRatings(join(inbox.folder, RATING_FILES.ratings), (message) => {
+      if (!warned.has(message)) onProgress({ kind: 'warning', message: `${message} It is left out.` });
+      warned.add(message);
+    });
+  const wanted = nextPair(round.newcomers, round.others, []) ? round.wanted : 0;
+  let ratings = await read();
+  if (countFor(round, ratings) < wanted) {
+    await writeForRating(join(inbox.folder, RATING_FILES.round), round);
+    await inbox.onWaiting?.(true);
+    onProgress({
+      kind: 'note',
+      message: `Waiting for ${wanted - countFor(round, ratings)} ratings. Run \`seasoned ui\`, and open Rewards.`,
+    });
+    while (countFor(round, ratings) < wanted) {
+      await sleep(POLL_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());
+      ratings = await read();
+    }
+    await inbox.onWaiting?.(false);
+  }
+  await rm(join(inbox.folder, RATING_FILES.round), { force: true });
+  return ratings;
+}
+
+const keptSchema = z.object({ result: resultSchema, controller: storedController });
+
+/** What people may have rated is never trained again, so their ratings stay true of it. */
+export async function keptForRating(inbox: Inbox, id: string, train: () => Promise<Trained>): Promise<Trained> {
+  const path = join(inbox.folder, RATING_FILES.clips, `${id}.json`);
+  if (existsSync(path)) return readForRating(path, keptSchema);
+  const trained = await train();
+  await writeForRating(path, trained);
+  return trained;
+}

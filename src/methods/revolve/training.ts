@@ -1,0 +1,144 @@
+// Trains a controller on a reward program, and measures it. The program is in the sandbox, and sees only the facts.
+import { z } from 'zod';
+import { Apprentice, DivergedError } from '../../control/apprentice.js';
+import { controllerOf, type StoredController } from '../../control/controller.js';
+import { Outing } from '../../control/outing.js';
+import { Practice } from '../../control/practice.js';
+import { spacesOf, traceRule } from '../../control/rule.js';
+import { at, mean, range } from '../../core/arrays.js';
+import { createRandom, deriveSeed } from '../../core/random.js';
+import type { Facts, Simulator } from '../../core/simulator.js';
+import { startsOf } from '../../environments/simulators/define.js';
+import { checked } from '../../evolution/playing.js';
+import { ProgramError } from '../../evolution/program.js';
+import type { Sandbox } from '../../evolution/sandbox.js';
+import type { Clip } from '../../runs/ratings.js';
+import { dqnRule } from '../control/dqn.js';
+import { sacRule } from '../control/sac.js';
+import type { Result } from './archive.js';
+import type { SearchSettings } from './settings.js';
+
+export interface Workshop {
+  simulator: Simulator;
+  settings: SearchSettings;
+  /** The run's. All of its controllers are judged on the same starts. */
+  seed: number;
+}
+
+export interface Job {
+  /** Without one, the reward is the simulator's own. */
+  program: string | undefined;
+  seed: number;
+}
+
+export interface Trained {
+  result: Result;
+  controller: StoredController;
+  clip?: Clip;
+}
+
+const TRACE_POINTS = 10;
+const MOST_COMPONENTS = 32;
+const amount = z.number().min(-1e9).max(1e9);
+const payment = z.object({ total: amount, components: z.record(z.string().max(60), amount) });
+
+export function newApprentice({ simulator, settings }: Workshop, seed: number): Apprentice {
+  const spaces = spacesOf(simulator);
+  const given = { ...settings, stepLength: settings.trainSteps, settleSteps: settings.trainSteps };
+  const rule = traceRule((tracer) => (spaces.isDiscrete ? dqnRule : sacRule)(tracer, spaces, given), spaces);
+  return new Apprentice(rule, createRandom(seed, 'weights'));
+}
+
+/** Up to so many, evenly spaced, with the first and the last among them. */
+export function spaced<T>(items: readonly T[], most: number): T[] {
+  if (items.length <= most) return [...items];
+  return range(most).map((place) => at(items, Math.round((place * (items.length - 1)) / (most - 1))));
+}
+
+/** Adds up what a program pays. */
+class Ledger {
+  readonly episodes: Map<string, number>[] = [];
+  readonly #names = new Set<string>();
+  #highest = { total: -Infinity, steps: 0 };
+
+  pay(given: unknown): number {
+    const { total, components } = checked(payment, given, 'reward');
+    const sums = at(this.episodes, this.episodes.length - 1);
+    for (const [name, value] of Object.entries(components)) {
+      sums.set(name, (sums.get(name) ?? 0) + value);
+      if (this.#names.add(name).size > MOST_COMPONENTS)
+        throw new ProgramError(`It has more than ${MOST_COMPONENTS} components.`);
+    }
+    if (total > this.#highest.total) this.#highest = { total, steps: 0 };
+    if (total === this.#highest.total) this.#highest.steps++;
+    return total;
+  }
+
+  /** The last episode was cut short, unless it was the only one. */
+  summary(steps: number): Pick<Result, 'traces' | 'levelShare'> {
+    const shown = spaced(this.episodes.slice(0, Math.max(this.episodes.length - 1, 1)), TRACE_POINTS);
+    const traces = [...this.#names].map((name) => [name, shown.map((sums) => sums.get(name) ?? 0)]);
+    return { traces: Object.fromEntries(traces), levelShare: this.#highest.steps / steps };
+  }
+}
+
+function measure({ simulator, settings, seed }: Workshop, controller: StoredController, beat: () => void) {
+  const act = controllerOf(controller);
+  const { fitness, opinion } = simulator.rewardDesign ?? {};
+  const episodes = range(settings.fitnessEpisodes).map((index) => {
+    const outing = new Outing(simulator, { seed: deriveSeed(seed, 'fitness', index) });
+    const { trial } = outing;
+    const scenery = index === 0 && settings.fitness === 'people' ? trial.scenery?.() : undefined;
+    const [facts, frames] = [[] as Facts[], [scenery ? (trial.draw?.() ?? []) : []]];
+    outing.finish(act, () => {
+      facts.push({ ...trial.facts?.() });
+      if (scenery) frames.push(trial.draw?.() ?? []);
+    });
+    beat();
+    return { facts, clip: scenery && { scenery, frames, ending: outing.ending } };
+  });
+  const { facts, clip } = at(episodes, 0);
+  const validation = mean(
+    startsOf(simulator, 'validation').map((start) => new Outing(simulator, start).finish(act).score),
+  );
+  const formula = fitness && mean(episodes.map((episode) => fitness(episode.facts)));
+  if (formula !== undefined && !Number.isFinite(formula)) throw new Error(`fitness() gave ${formula}.`);
+  return {
+    figures: { formula, opinion: settings.fitness === 'simulated' ? opinion?.(facts) : undefined, validation },
+    clip,
+  };
+}
+
+export async function trainOn(
+  workshop: Workshop,
+  sandbox: Sandbox,
+  { program, seed }: Job,
+  beat: () => void,
+): Promise<Trained> {
+  const { trainSteps } = workshop.settings;
+  const apprentice = newApprentice(workshop, seed);
+  const practice = new Practice(workshop.simulator, apprentice, seed);
+  const [random, ledger] = [createRandom(seed, 'training'), new Ledger()];
+  const playEpisode = (reward?: (outing: Outing) => number): void => {
+    const { outing } = practice;
+    while (!outing.isOver && apprentice.steps < trainSteps)
+      practice.take({ proposed: practice.propose(random), reward }, random);
+  };
+  sandbox.renew();
+  try {
+    while (apprentice.steps < trainSteps) {
+      const session = { entry: 'reward', seed: deriveSeed(seed, ledger.episodes.push(new Map())) };
+      if (program === undefined) playEpisode();
+      else
+        await sandbox.run({ ...session, program }, (call) =>
+          playEpisode(({ trial }) => ledger.pay(call(trial.facts?.()))),
+        );
+      beat();
+    }
+  } catch (error) {
+    throw error instanceof DivergedError ? new ProgramError(error.message) : error;
+  }
+  const controller = apprentice.freeze();
+  const { figures, clip } = measure(workshop, controller, beat);
+  return { result: { ...ledger.summary(trainSteps), ...figures }, controller, clip };
+}

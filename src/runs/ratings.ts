@@ -1,0 +1,66 @@
+// How a run asks people to compare clips, and how their answers reach it: files in its inbox, which outlast any process.
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { Scenery, Shape } from '../core/domain.js';
+import { messageOf } from '../core/errors.js';
+import { namesIn, writeWhole } from './files.js';
+import { readVersioned } from './versioned.js';
+
+const RATINGS_FORMAT = 1;
+export const RATING_FILES = { round: 'round.json', ratings: 'ratings', clips: 'clips' };
+
+/** It names a file. */
+export const plainId = z.string().regex(/^[\w-]{1,64}$/);
+const tags = z.object({ good: z.array(z.string()), bad: z.array(z.string()) });
+
+export const ratingSchema = z.object({
+  id: plainId,
+  left: plainId,
+  right: plainId,
+  winner: z.enum(['left', 'right', 'tie']),
+  tags: z.object({ left: tags, right: tags }),
+  /** When a person gave it. A simulated rater's has none, and says that it is `simulated`. */
+  at: z.string().optional(),
+  simulated: z.literal(true).optional(),
+});
+
+/** The run goes on once `wanted` ratings have one of the `newcomers` in them. */
+const roundSchema = z.object({
+  generation: z.int(),
+  task: z.string(),
+  aspects: z.array(z.string()),
+  stepSeconds: z.number().positive(),
+  newcomers: z.array(plainId),
+  others: z.array(plainId),
+  wanted: z.int(),
+});
+
+export interface Clip {
+  scenery: Scenery;
+  frames: Shape[][];
+  ending?: string;
+}
+
+export type Rating = z.output<typeof ratingSchema>;
+export type Round = z.output<typeof roundSchema>;
+
+export const writeForRating = (path: string, content: object): Promise<void> =>
+  writeWhole(path, `${JSON.stringify({ format: RATINGS_FORMAT, ...content })}\n`);
+export const readForRating = <T>(path: string, schema: z.ZodType<T>): Promise<T> =>
+  readVersioned(path, schema, RATINGS_FORMAT);
+export const readRound = (path: string): Promise<Round> => readForRating(path, roundSchema);
+
+/** From the oldest. One that cannot be read is reported and left where it is. */
+export async function readRatings(folder: string, onDamage: (message: string) => void): Promise<Rating[]> {
+  const ratings: Rating[] = [];
+  for (const name of (await namesIn(folder)).filter((name) => /^[^.].*\.json$/.test(name)).sort()) {
+    await readForRating(join(folder, name), ratingSchema).then(
+      (rating) => ratings.push(rating),
+      (error) => onDamage(messageOf(error)),
+    );
+  }
+  return ratings.sort((left, right) => (left.at ?? '').localeCompare(right.at ?? ''));
+}
+
+export const countFor = ({ newcomers }: Round, ratings: readonly Rating[]): number =>
+  ratings.filter(({ left, right }) => newcomers.includes(left) || newcomers.includes(right)).length;

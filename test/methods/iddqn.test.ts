@@ -1,0 +1,168 @@
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { Apprentice } from '../../src/control/apprentice.js';
+import { Outing } from '../../src/control/outing.js';
+import { traceRule } from '../../src/control/rule.js';
+import { range } from '../../src/core/arrays.js';
+import { createRandom } from '../../src/core/random.js';
+import { cloning, defineSimulator, dqfd, dqn, driving, hgDagger, iddqn, train } from '../../src/index.js';
+import { summaryOf, worthOf } from '../../src/methods/iddqn/judging.js';
+import { dqfdRule, iddqnRule } from '../../src/methods/iddqn/rules.js';
+import { scriptedDriver } from '../../src/methods/iddqn/scripted.js';
+import { dqfdSettings, iddqnSettings } from '../../src/methods/iddqn/settings.js';
+import { learnt } from '../control/support.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+
+const SMALL = { width: 8, stepLength: 300, learnAfter: 50 };
+const runOf = (method, steps: number, out = join(temporaryTree(), 'run'), environment = driving) =>
+  train({ method, environment, steps, out, resume: true, runSettings: { testTasks: 2, validateEvery: 0 } });
+
+/** The loss of one update on one step, where each network gives these values to the driver's action and the agent's. */
+function lossOf(rule, schema, given: object, values: number[][], clock = 10_000): number {
+  const settings = schema.parse({ width: 1, layers: 1, batch: 1, discount: 0.99, twins: true, ...given });
+  const spaces = { observations: 1, actions: 2, isDiscrete: true };
+  const apprentice = new Apprentice(
+    traceRule((tracer) => rule(tracer, spaces, settings), spaces),
+    createRandom(),
+  );
+  for (const [place, [driver, agent]] of values.entries()) {
+    apprentice.arrays[4 * place + 2].fill(0);
+    apprentice.arrays[4 * place + 3].set([(driver + agent) / 2, driver, agent]);
+  }
+  const step = { observation: [0], next: [0], reward: [0.5], ended: [0], last: [0] };
+  apprentice.experience.add({ ...step, action: [0], proposed: [1], takenOver: [1] });
+  apprentice.steps = clock;
+  apprentice.replay(1, createRandom());
+  return apprentice.takeFigures().loss;
+}
+
+describe('the update', () => {
+  // Two networks, and then their targets. The first network's best next action is the second.
+  const values = [
+    [1.2, 2.1],
+    [1, 2.3],
+    [9, 2],
+    [9, 1.8],
+  ];
+  const target = 0.5 + 0.99 * 1.8;
+  const blend = (weight: number) =>
+    values
+      .slice(0, 2)
+      .reduce((loss, [driver, agent]) => loss + (target - weight * driver - (1 - weight) * agent) ** 2, 0);
+
+  it("blends each network's values by the weight at the time of replay, against the lower target", () => {
+    const lossAt = (clock: number, given = {}) =>
+      lossOf(iddqnRule, iddqnSettings, { blendSteps: 40_000, ...given }, values, clock);
+    expect(lossAt(10_000)).toBeCloseTo((2.282 - 1.425) ** 2 + (2.282 - 1.325) ** 2, 4);
+    expect(lossAt(90_000)).toBeCloseTo(blend(0), 4);
+    expect(lossAt(10_000, { blend: 0.5 })).toBeCloseTo(blend(0.5), 4);
+  });
+
+  it("adds DQfD's margin where the driver's action does not lead", () => {
+    expect(lossOf(dqfdRule, dqfdSettings, {}, values)).toBeCloseTo(blend(1) + (2.1 + 0.8 - 1.2) + (2.3 + 0.8 - 1), 4);
+  });
+
+  it('is exactly the base learner with no takeovers, watched or not, and differs with them', async () => {
+    const { simulator } = driving;
+    const calm = defineSimulator({
+      ...simulator,
+      start: (random, scene) =>
+        Object.assign(simulator.start(random, scene), { advise: () => ({ action: 0, isUrgent: false }) }),
+    });
+    const weights = async (method, environment?) =>
+      learnt((await runOf(method, 3, undefined, environment)).run, 'controller.json');
+    const base = await weights(dqn(SMALL));
+    expect(await weights(iddqn({ ...SMALL, takeoverSteps: 0 }))).toEqual(base);
+    expect(await weights(iddqn(SMALL), calm)).toEqual(base);
+    expect(await weights(iddqn({ ...SMALL, horizon: 0 }))).not.toEqual(base);
+  });
+});
+
+describe('the scripted driver', () => {
+  function actionsOf(given: object, urgentAt: number[], steps = 12) {
+    const driver = scriptedDriver(1000, iddqnSettings.parse(given), { seen: [], holding: 0 });
+    const random = createRandom();
+    return range(steps).map((step) => {
+      const outing = {
+        actions: range(step),
+        trial: { advise: () => ({ action: step, isUrgent: urgentAt.includes(step) }) },
+      };
+      return driver.watch({ outing, random } as never) ?? -1;
+    });
+  }
+
+  it('steps in at danger and holds on a little, as late and as wrongly as it is told to', () => {
+    expect(actionsOf({}, [2])).toEqual([-1, -1, 2, 3, 4, 5, 6, -1, -1, -1, -1, -1]);
+    expect(actionsOf({ driverDelay: 3 }, [2])).toEqual([-1, -1, -1, -1, -1, 2, 3, 4, 5, 6, -1, -1]);
+    const slips = actionsOf({ driverErrors: 0.3 }, range(1000), 1000).filter((action, step) => action !== step);
+    expect(slips.length / 1000).toBeCloseTo(0.3, 1);
+  });
+
+  it.each(driving.simulator.scenes)('has advice that gets along the %s', (scene) => {
+    for (const seed of range(5)) {
+      const outing = new Outing(driving.simulator, { seed, scene });
+      outing.finish(() => outing.trial.advise().action);
+      expect([outing.ending, outing.score > 0.55]).toEqual([undefined, true]);
+    }
+  });
+
+  it.each([
+    ['iddqn', iddqn({ ...SMALL, takeoverSteps: 250, horizon: 0 })],
+    ['dqfd', dqfd({ ...SMALL, takeoverSteps: 250, pretraining: 5 })],
+    ['cloning', cloning({ width: 8, stepLength: 300, takeoverSteps: 250 })],
+    ['hg-dagger', hgDagger({ width: 8, stepLength: 300, takeoverSteps: 250 })],
+  ])('gives %s its budget and no more', async (_, method) => {
+    expect((await runOf(method, 6)).report).toEqual([{ simulatedTakeoverSteps: 250 }]);
+  });
+});
+
+describe('the judging of takeovers', () => {
+  it('counts a crash as -1, whatever came before', () => {
+    const steps = [0.5, 0.25].map((reward) => ({ reward, crashed: false }));
+    expect([worthOf(steps), worthOf([...steps, { reward: 9, crashed: true }])]).toEqual([0.75, -1]);
+  });
+
+  it('sets agreement beside that of a constant guess', () => {
+    const verdicts = [
+      [1, 1],
+      [1, 0],
+      [0, 0],
+      [0, 0],
+    ].map(([predicted, real]) => ({ predicted: !!predicted, real: !!real }));
+    expect(summaryOf(verdicts)).toEqual({
+      takeovers: 4,
+      predictedHelpedRate: 0.5,
+      helpedRate: 0.25,
+      agreementRate: 0.75,
+      guessRate: 0.75,
+    });
+  });
+
+  it('finds that a driver helps on one side of a world and harms on the other', async () => {
+    const environment = defineSimulator({
+      name: 'sides',
+      observations: 1,
+      actions: { choices: 2 },
+      maxSteps: 1,
+      start(random) {
+        const side = random.pick([-1, 1]);
+        const step = (action: number) => ({ reward: action * side });
+        return { observe: () => [side], step, advise: () => ({ action: 1, isUrgent: true }) };
+      },
+    });
+    const method = iddqn({ width: 4, stepLength: 400, windowLength: 300, leastExploring: 1 });
+    const { report } = await runOf(method, 1, undefined, environment);
+    // It helps where its side is right and the agent, acting at random, would have chosen otherwise.
+    expect(report[0]).toMatchObject({ takeovers: 300, helpedRate: expect.closeTo(0.25, 0.8) });
+    // Where both chose alike, the verdict hangs on the predictor's last digits.
+    expect(report[0].agreementRate).toBeGreaterThan(0.48);
+  });
+
+  it('resumes exactly, in the midst of a late driver’s takeover', async () => {
+    const method = iddqn({ ...SMALL, stepLength: 70, driverDelay: 2, driverErrors: 0.2 });
+    const whole = await runOf(method, 2);
+    const parts = await runOf(method, 2, (await runOf(method, 1)).run);
+    expect(parts.report).toEqual(whole.report);
+    expect(await learnt(parts.run, 'controller.json')).toEqual(await learnt(whole.run, 'controller.json'));
+  });
+});

@@ -1,0 +1,124 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { range } from '../../src/core/arrays.js';
+import { rewardDesign, stepFitness } from '../../src/environments/simulators/course/rewards.js';
+import { driving, revolve, revolveBestOfN, revolveFixedReward, revolveGreedy, train } from '../../src/index.js';
+import { spaced } from '../../src/methods/revolve/training.js';
+import { learnt } from '../control/support.js';
+import { cliJson } from '../support/cli.js';
+import { near } from '../support/numbers.js';
+import { scriptedModel } from '../support/scripted-model.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+
+const SMALL = { children: 4, trainSteps: 300, learnAfter: 100, width: 8, fitnessEpisodes: 1, workers: 1 };
+const runOf = (method, steps: number, more = {}) =>
+  train({
+    method,
+    environment: driving,
+    steps,
+    out: join(temporaryTree(), 'run'),
+    runSettings: { testTasks: 2, validateEvery: 0 },
+    ...more,
+  });
+const block = (body: string): string => `\`\`\`js\nfunction reward(now) { ${body} }\n\`\`\``;
+
+it("scores a step by the paper's automatic fitness, and counts what a crash cuts off as 0", () => {
+  const steps = [
+    [10, 0.2, 0],
+    [4.25, -1.75, 0],
+    [1.9, 0, 0],
+    [10, 4.3, 0],
+    [10, 0, 1],
+  ];
+  const facts = steps.map(([speed, offset, crashed]) => ({ speed, offset, crashed }));
+  expect(facts.map(stepFitness)).toEqual(near([1, 0.5, 0, 0, -1], 9));
+  expect(rewardDesign.fitness([...range(51).map(() => facts[0]), facts[4]])).toBe(0.25);
+  expect(spaced(range(19), 10)).toEqual([0, 2, 4, 6, 8, 10, 12, 14, 16, 18]);
+});
+
+describe('a search', () => {
+  it('founds islands in rotation, and is the same resumed and on any number of workers', async () => {
+    const settings = { ...SMALL, islands: 2, migration: 1, fitness: 'simulated', pairs: 6 } as const;
+    const whole = await runOf(revolve(settings), 3);
+    const first = await runOf(revolve(settings), 1);
+    await runOf(revolve({ ...settings, workers: 2 }), 3, { out: first.run, resume: true });
+    const archive = await learnt(whole.run, 'rewards.json');
+    expect(await learnt(first.run, 'rewards.json')).toEqual(archive);
+    expect(archive.individuals.slice(0, 4).map(({ island }) => island)).toEqual([0, 1, 0, 1]);
+    expect(new Set(archive.individuals.slice(4).map(({ parents }) => parents.length))).toEqual(new Set([1, 2]));
+    expect(archive.ratings.map(({ simulated }) => simulated)).toEqual(range(18).map(() => true));
+    expect(whole.report.at(-1)).toMatchObject({ generation: 3, simulatedRatings: 18 });
+  });
+
+  it('shows a model errors, traces, saturation and feedback, and never the held-out score', async () => {
+    const replies = [
+      block('return { total: now.velocity, components: {} };'),
+      block('while (true);'),
+      block('return { total: 1, components: { flat: 1, process: typeof process === "undefined" ? 0 : 1 } };'),
+      block('return { total: now.speed, components: { speed: now.speed } };'),
+    ];
+    const model = scriptedModel(() => replies[model.requests.length - 1]);
+    const { run, report } = await runOf(revolve({ ...SMALL, children: 1, programOperations: 100_000 }), 2, { model });
+    const asked = model.requests.map(({ messages }) => messages.at(-1).content);
+    expect(asked[0]).not.toContain('function pace');
+    expect(asked[1]).toMatch(/wrong reward.*total.*received undefined/);
+    expect(asked[2]).toMatch(/past 100000 operations/);
+    expect(asked[3]).toMatch(
+      /Trace of flat: \d+.*\nTrace of process: 0[, 0]*\nThe total stood at its very highest in 100%/,
+    );
+    expect(asked.join()).not.toMatch(/score/i);
+    expect(report.map(({ validRate }) => validRate)).toEqual([1 / 3, 1]);
+    expect((await learnt(run, 'rewards.json')).failures).toHaveLength(2);
+
+    const rated = scriptedModel(() => block(`return { total: now.speed * ${rated.requests.length}, components: {} };`));
+    await runOf(revolve({ ...SMALL, children: 2, islands: 1, crossover: 1, fitness: 'simulated', pairs: 4 }), 2, {
+      model: rated,
+    });
+    expect(rated.requests[2].messages[0].content).toMatch(/two rewards[\s\S]*Raters found fault with: /);
+  });
+
+  it('goes on after a generation in which nothing worked', async () => {
+    const model = scriptedModel(() =>
+      model.requests.length === 1 ? 'No.' : block('return { total: 0, components: {} };'),
+    );
+    const { report } = await runOf(revolve({ ...SMALL, children: 1, repairs: 0 }), 2, { model });
+    expect(report.map(({ validRate }) => validRate)).toEqual([0, 1]);
+  });
+
+  it('has baselines that mutate the best, start afresh, or keep the given reward', async () => {
+    const individualsOf = async (method) =>
+      (await learnt((await runOf(method({ ...SMALL, children: 3 }), 2)).run, 'rewards.json')).individuals;
+    const greedy = await individualsOf(revolveGreedy);
+    const [best] = greedy.slice(0, 3).sort((a, b) => b.formula - a.formula);
+    expect(greedy.slice(3).map(({ parents }) => parents)).toEqual(range(3).map(() => [best.id]));
+    const fresh = await individualsOf(revolveBestOfN);
+    expect([fresh.slice(0, 3), fresh.flatMap(({ parents }) => parents)]).toEqual([greedy.slice(0, 3), []]);
+    expect((await individualsOf(revolveFixedReward)).map(({ source }) => source)).toEqual(
+      range(6).map(() => undefined),
+    );
+  });
+});
+
+it("evolves a reward for a user's simulator with dials, then scores and exports it", async () => {
+  const folder = temporaryTree({
+    'slider.ts': `import { defineSimulator } from 'seasoned';
+      export default defineSimulator<number[]>({
+        name: 'slider', file: import.meta.url, observations: 1, actions: { dials: 1 }, maxSteps: 10,
+        start() {
+          let x = 0;
+          return { observe: () => [x], step: ([push]) => ({ reward: (x += push / 10) }), facts: () => ({ x }) };
+        },
+        rewardDesign: {
+          task: 'Go right.', facts: { x: 'the place' }, aspects: [], fitness: (steps) => (steps.at(-1).x + 1) / 2,
+          first: 'const A = 1; function reward({ x }) { return { total: A * x, components: { x } }; }',
+        },
+      });`,
+  });
+  const sets = '--set children=2 --set trainSteps=100 --set width=8 --set workers=1 --set repairs=9';
+  const { after } = await cliJson(folder, `train revolve slider.ts --steps 1 --out run ${sets}`);
+  expect(await cliJson(folder, 'eval --run run')).toMatchObject(after);
+  const { path } = await cliJson(folder, 'export run --as code');
+  const start = (await import(pathToFileURL(path).href)).default;
+  expect(start()({ x: 0.5 })).toEqual({ total: expect.any(Number), components: { x: 0.5 } });
+});

@@ -1,0 +1,163 @@
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { messageOf } from '../../src/core/errors.js';
+import type { Clip, Question, Rating, Round } from '../../src/server/ui/api.js';
+import { paint } from '../evolution/paint.js';
+import { Loading, Notice } from '../lib/elements.js';
+import { Segmented } from '../lib/fields.js';
+import { send, useApi } from '../lib/server.js';
+
+const POLL_MS = 1000;
+const SIDES = ['left', 'right'] as const;
+const SPEEDS = ['1', '2', '4', '8'].map((times) => [times, `${times}×`] as const);
+const MARKS = [
+  ['good', 'Good'],
+  ['', 'Neither'],
+  ['bad', 'Bad'],
+] as const;
+const VERDICTS = [
+  ['left', 'Left is better'],
+  ['tie', 'About the same'],
+  ['right', 'Right is better'],
+] as const;
+
+/** By aspect. */
+type Marks = Record<string, string>;
+
+function Screen({ clip: { scenery, frames, ending }, place, side }: { clip: Clip; place: number; side: string }) {
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const shown = Math.min(place, frames.length - 1);
+  useLayoutEffect(() => {
+    if (canvas.current) paint(canvas.current, scenery, frames[shown] ?? []);
+  }, [frames, shown]);
+  return (
+    <>
+      <canvas ref={canvas} role="img" aria-label={`The ${side} clip`} />
+      <p class="muted">
+        {shown < frames.length - 1 ? `Step ${shown}` : `Ended at step ${shown}: ${ending ?? 'time was up'}`}
+      </p>
+    </>
+  );
+}
+
+interface PairProps {
+  run: string;
+  round: Round;
+  pair: [string, string];
+  speed: string;
+  onRated(): void;
+}
+
+function Pair({ run, round, pair: [left, right], speed, onRated }: PairProps) {
+  const clips = {
+    left: useApi<Clip>('control/clip', { run, id: left }),
+    right: useApi<Clip>('control/clip', { run, id: right }),
+  };
+  // Made once, so that sending it again after a lost answer counts once.
+  const [id] = useState(() => `${Date.now()}-${Math.random().toString(36).slice(2)}`);
+  const [marks, setMarks] = useState<Record<'left' | 'right', Marks>>({ left: {}, right: {} });
+  const [place, setPlace] = useState(0);
+  const [isPlaying, setPlaying] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
+  const [failure, setFailure] = useState<string>();
+  const isLoaded = Boolean(clips.left.data && clips.right.data);
+  const last = Math.max(...SIDES.map((side) => clips[side].data?.frames.length ?? 1)) - 1;
+
+  useEffect(() => {
+    if (!isPlaying || !isLoaded) return;
+    const timer = setInterval(
+      () => setPlace((shown) => Math.min(shown + 1, last)),
+      (1000 * round.stepSeconds) / Number(speed),
+    );
+    return () => clearInterval(timer);
+  }, [isPlaying, isLoaded, speed]);
+
+  function rate(winner: Rating['winner']): void {
+    const marked = (side: 'left' | 'right', mark: string): string[] =>
+      round.aspects.filter((aspect) => marks[side][aspect] === mark);
+    const tags = Object.fromEntries(
+      SIDES.map((side) => [side, { good: marked(side, 'good'), bad: marked(side, 'bad') }]),
+    );
+    send('POST', 'control/rating', { run, id, left, right, winner, tags }).then(onRated, (error) =>
+      setFailure(messageOf(error)),
+    );
+  }
+  const error = failure ?? clips.left.error ?? clips.right.error;
+  return (
+    <>
+      {error && <Notice tone="bad">{error}</Notice>}
+      <div class="clips">
+        {SIDES.map((side) => (
+          <div key={side}>
+            {clips[side].data ? <Screen clip={clips[side].data} place={place} side={side} /> : <Loading />}
+            {round.aspects.map((aspect) => (
+              <div class="heading-row" key={aspect}>
+                <span>{aspect}</span>
+                <Segmented
+                  label={`${aspect}, ${side}`}
+                  value={marks[side][aspect] ?? ''}
+                  choices={MARKS}
+                  onChange={(mark) => setMarks((old) => ({ ...old, [side]: { ...old[side], [aspect]: mark } }))}
+                />
+              </div>
+            ))}
+          </div>
+        ))}
+      </div>
+      <div class="stepper">
+        <button type="button" class="quiet" onClick={() => setPlaying(!isPlaying)}>
+          {isPlaying ? 'Pause' : 'Play'}
+        </button>
+        <input
+          type="range"
+          aria-label="Frame"
+          min={0}
+          max={last}
+          value={place}
+          onInput={(event) => setPlace(event.currentTarget.valueAsNumber)}
+        />
+      </div>
+      <div class="verdicts">
+        {VERDICTS.map(([winner, label]) => (
+          <button type="button" key={winner} disabled={!isLoaded} onClick={() => rate(winner)}>
+            {label}
+          </button>
+        ))}
+      </div>
+    </>
+  );
+}
+
+/** Nothing, unless the run has asked for ratings. */
+export function Rater({ run }: { run: string }) {
+  const [rated, setRated] = useState(0);
+  const [speed, setSpeed] = useState('4');
+  const { data, error } = useApi<Question>('control/question', { run, rated }, { everyMs: POLL_MS });
+  // Another rater's answer changes the best pair, and must not take away the one that is being watched.
+  const asked = useRef<{ rated: number; round: Round; pair: [string, string] }>(undefined);
+  if (asked.current?.rated !== rated && data?.round && data.pair)
+    asked.current = { rated, round: data.round, pair: data.pair };
+  const shown = asked.current?.rated === rated ? asked.current : undefined;
+  if (!shown) {
+    if (error) return <Notice tone="bad">{error}</Notice>;
+    return data?.round ? (
+      <Notice tone="good">This generation has all its ratings. If the run has stopped, resume it.</Notice>
+    ) : null;
+  }
+  const { round, pair } = shown;
+  return (
+    <section class="card padded stack" aria-label="Rating">
+      <div class="heading-row">
+        <h2>
+          Which is better?{' '}
+          <small>
+            {data?.round
+              ? `Generation ${data.round.generation}: ${data.done} of ${data.round.wanted} rated`
+              : 'This will count in the next generation'}
+          </small>
+        </h2>
+        <Segmented label="Speed" value={speed} choices={SPEEDS} onChange={setSpeed} />
+      </div>
+      <p class="muted">{round.task}</p>
+      <Pair key={rated} run={run} round={round} pair={pair} speed={speed} onRated={() => setRated(rated + 1)} />
+    </section>
+  );
+}

@@ -1,0 +1,104 @@
+import type { Rewards, Run } from '../../src/server/ui/api.js';
+import { Authorship } from '../evolution/authorship.js';
+import { Changes, Source } from '../evolution/code.js';
+import { Empty, Loading, Notice, Scroller } from '../lib/elements.js';
+import type { PageProps, Route } from '../lib/route.js';
+import { savedVersion, useApi } from '../lib/server.js';
+import { counted, fixed } from '../lib/words.js';
+import { Rater } from './rating.js';
+import { RunChoice } from './run-choice.js';
+
+type Member = Rewards['individuals'][number];
+
+function MemberView({ member, parent }: { member: Member; parent: Member | undefined }) {
+  const { id, parents, source, traces, feedback } = member;
+  return (
+    <section class="card padded stack" aria-label="Reward">
+      <h2>
+        {id} <small>{parents.length > 0 ? `From ${parents.join(' and ')}` : 'A fresh start'}</small>
+      </h2>
+      {feedback.good.length > 0 && <p>Marked good: {feedback.good.join(', ')}</p>}
+      {feedback.bad.length > 0 && <p>Marked bad: {feedback.bad.join(', ')}</p>}
+      {source === undefined ? <p>It trained on the simulator's own reward.</p> : <Source source={source} />}
+      {source && parent?.source && <Changes before={parent.source} after={source} />}
+      {Object.entries(traces).map(([name, sums]) => (
+        <p key={name}>
+          <strong>{name}</strong>{' '}
+          <span class="muted">through training: {sums.map((sum) => sum.toFixed(1)).join(', ')}</span>
+        </p>
+      ))}
+    </section>
+  );
+}
+
+function Population({ run, route }: { run: Run; route: Route }) {
+  const { data, error } = useApi<Rewards>('control/rewards', { run: run.id }, { version: savedVersion(run) });
+  if (error) return <Notice tone="bad">{error}</Notice>;
+  if (!data) return <Loading />;
+  const { author, failures } = data;
+  const members = data.individuals.toSorted((left, right) => right.fitness - left.fitness);
+  const chosen = members.find(({ id }) => id === route.get('reward')) ?? members[0];
+  if (!chosen) return <p class="card nothing">The rewards appear here after the first generation.</p>;
+  return (
+    <>
+      {chosen.source !== undefined && <Authorship author={author} />}
+      {failures.length > 0 && (
+        <Notice>
+          {counted(failures.length, 'program')} failed. The last: {failures.at(-1)?.error}
+        </Notice>
+      )}
+      <div class="clips">
+        <Scroller label="Rewards" class="card">
+          <table>
+            <thead>
+              <tr>
+                {['Reward', 'Generation', 'Island', 'Fitness', 'Held-out score'].map((name) => (
+                  <th key={name}>{name}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {members.map(({ id, generation, livesOn, fitness, validation }) => (
+                <tr key={id}>
+                  <td>
+                    <button
+                      type="button"
+                      class="quiet"
+                      aria-pressed={id === chosen.id}
+                      onClick={() => route.set({ reward: id })}
+                    >
+                      {id}
+                    </button>
+                  </td>
+                  <td>{generation}</td>
+                  <td>{livesOn < 0 ? 'gone' : livesOn + 1}</td>
+                  <td>{fixed(fitness)}</td>
+                  <td>{fixed(validation)}</td>
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </Scroller>
+        <MemberView member={chosen} parent={members.find(({ id }) => id === chosen.parents[0])} />
+      </div>
+    </>
+  );
+}
+
+export function RewardsPage(props: PageProps) {
+  const empty = (
+    <Empty title="No run evolves rewards" command="seasoned train revolve driving --set fitness=people">
+      Start one, and rate its clips here.
+    </Empty>
+  );
+  return (
+    <RunChoice {...props} title="Rewards" control="rewards" empty={empty}>
+      {(run) => (
+        <>
+          {run.record.method.settings.fitness === 'people' && <Rater run={run.id} />}
+          <Population run={run} route={props.route} />
+        </>
+      )}
+    </RunChoice>
+  );
+}
