@@ -9,7 +9,6 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { at, mean, range } from '../src/core/arrays.js';
-import { overSeeds, type Score } from '../src/core/statistics.js';
 import {
   covolve,
   covolveBestOfN,
@@ -25,8 +24,9 @@ import {
 } from '../src/index.js';
 import { archiveOf, type Candidate, FILES } from '../src/methods/covolve/archive.js';
 import { LEARNT, RunFolder } from '../src/runs/folder.js';
-import { overRuns, pairedGain, partsOver } from '../src/runs/scores.js';
+import { overRuns, partsOver } from '../src/runs/scores.js';
 import { runBenchmark, shareOut } from './lib/running.js';
+import { leadOf } from './lib/seeds.js';
 
 const SETTINGS = { workers: 1 };
 
@@ -40,11 +40,6 @@ async function hardening({ run }: TrainResult) {
   const { payoffs, builders } = await archiveOf(new RunFolder(run));
   const ends = (values: number[]) => ({ first: at(values, 0), last: at(values, values.length - 1) });
   return { success: ends(at(payoffs, 0)), steps: ends(builders.map(({ difficulty }) => difficulty)) };
-}
-
-async function lead(ahead: TrainResult, behind: TrainResult): Promise<Score> {
-  const tasksOf = async ({ run }: TrainResult) => (await new RunFolder(run).readScores('after')).tasks;
-  return pairedGain(await tasksOf(behind), await tasksOf(ahead));
 }
 
 await runBenchmark(async () => {
@@ -81,7 +76,7 @@ await runBenchmark(async () => {
       'no curriculum': await searched(direct),
       'best-of-N': await searched(independent),
     };
-    const overBestOfN = overSeeds(await Promise.all(own.map((run, seed) => lead(run, at(independent, seed)))), 'gain');
+    const overBestOfN = await leadOf(own, independent);
     const rows = Object.entries({ ...arms, ...fromItsArchive }).map(([arm, { before, after, gain }]) => [
       arm,
       ...[formatScore(before), formatScore(after), formatScore(gain, true)],

@@ -1,0 +1,81 @@
+/**
+ * Simulator steps a second on CartPole, learning included, beside Stable-Baselines3 with the same settings.
+ * npm run bench -- control [--steps 10]
+ * Seasoned has one thread. The peer is timed with one and with one a core, and its better time counts.
+ */
+import { execFile } from 'node:child_process';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseArgs, promisify } from 'node:util';
+import { ProgressView } from '../src/cli/terminal.js';
+import { at } from '../src/core/arrays.js';
+import { ensureVenv, venvFor } from '../src/engine/venv.js';
+import { cartpole, dqn, type Method, ppo, train } from '../src/index.js';
+import { runBenchmark } from './lib/running.js';
+
+const STEP_LENGTH = 2048;
+const NETWORK = { layers: 2, stepLength: STEP_LENGTH, settleSteps: 0 };
+/** Ours is also dueling, double and prioritised, which the peer's is not. */
+const DQN = {
+  ...NETWORK,
+  twins: false,
+  batch: 32,
+  learningRate: 1e-3,
+  replaySize: 30_000,
+  learnAfter: 500,
+  updateEvery: 4,
+};
+const EXPLORING = { targetRate: 0.05, exploreSteps: 5000, leastExploring: 0.05 };
+const PPO = { ...NETWORK, batch: 64, learningRate: 3e-4, rolloutBatches: 32, epochs: 10 };
+const workloads = [64, 256].flatMap((width) => [dqn({ ...DQN, ...EXPLORING, width }), ppo({ ...PPO, width })]);
+const beside = (name: string): string => fileURLToPath(new URL(`control/${name}`, import.meta.url));
+
+/** Without the first step, as for the peer. */
+async function ourSeconds(method: Method, steps: number): Promise<number> {
+  const out = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
+  const seconds: number[] = [];
+  await train({
+    method,
+    environment: cartpole,
+    steps: steps + 1,
+    runSettings: { validateEvery: 0, testTasks: 1 },
+    out,
+    onMetrics: (line) => line.kind === 'train' && seconds.push(line.seconds),
+  }).finally(() => rm(out, { recursive: true, force: true }));
+  return at(seconds, steps) - at(seconds, 0);
+}
+
+await runBenchmark(async () => {
+  const steps = Number(parseArgs({ options: { steps: { type: 'string' } } }).values.steps ?? 10);
+  const venv = venvFor('sb3-benchmark', beside('requirements.txt'));
+  const python = process.env.SEASONED_PYTHON || (await ensureVenv(venv, { onProgress: new ProgressView().show }));
+  const figures = [];
+  for (const method of workloads) {
+    const job = {
+      method: method.definition.name,
+      settings: method.settings as typeof DQN & { width: number },
+      steps: steps * STEP_LENGTH,
+    };
+    const ours = job.steps / (await ourSeconds(method, steps));
+    let theirs = 0;
+    for (const threads of new Set([1, availableParallelism()])) {
+      const { stdout } = await promisify(execFile)(python, [
+        beside('sb3_steps.py'),
+        JSON.stringify({ ...job, threads }),
+      ]);
+      theirs = Math.max(theirs, job.steps / Number(stdout));
+    }
+    figures.push({
+      method: job.method,
+      width: job.settings.width,
+      seasoned: ours,
+      stableBaselines: theirs,
+      ratio: ours / theirs,
+    });
+    console.error(figures.at(-1));
+  }
+  const machine = `${cpus().length} × ${cpus()[0]?.model.trim()}`;
+  return { benchmark: 'control', ratio: Math.min(...figures.map(({ ratio }) => ratio)), figures, machine };
+});
