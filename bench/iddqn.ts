@@ -13,13 +13,12 @@ import { armRunner } from './lib/seeds.js';
 
 const STEPS = 20;
 const POOR = { driverDelay: 2, driverErrors: 0.3 };
-/** It was tuned for plain DQN, on other seeds and the validation starts. */
 const LEARNER = { settleSteps: STEPS * 1000 };
 const taught = (label: string, driver: object): [string, Method][] => [
   [`iddqn${label}`, iddqn({ ...LEARNER, ...driver })],
   [`dqfd${label}`, dqfd({ ...LEARNER, ...driver })],
-  [`hg-dagger${label}`, hgDagger({ settleSteps: LEARNER.settleSteps, ...driver })],
-  [`cloning${label}`, cloning({ settleSteps: LEARNER.settleSteps, ...driver })],
+  [`hg-dagger${label}`, hgDagger({ ...LEARNER, ...driver })],
+  [`cloning${label}`, cloning({ ...LEARNER, ...driver })],
 ];
 const ARMS: [string, Method][] = [['dqn', dqn(LEARNER)], ...taught('', {}), ...taught(', poor driver', POOR)];
 

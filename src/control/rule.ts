@@ -10,6 +10,8 @@ export interface Spaces {
   actions: number;
   /** An action is then one column, with a choice's place. Otherwise it has a column for each dial. */
   isDiscrete: boolean;
+  /** The simulator's own. */
+  discount?: number;
 }
 
 export interface Priorities {
@@ -67,8 +69,13 @@ export interface TracedRule {
   graph: Graph;
 }
 
-export function spacesOf({ observations, actions }: Pick<Simulator, 'observations' | 'actions'>): Spaces {
-  return { observations, actions: actions.choices ?? actions.dials, isDiscrete: actions.choices !== undefined };
+export function spacesOf({ observations, actions, discount }: Simulator): Spaces {
+  return {
+    observations,
+    actions: actions.choices ?? actions.dials,
+    isDiscrete: actions.choices !== undefined,
+    discount,
+  };
 }
 
 /** The width of each thing that is stored of a step. */

@@ -71,6 +71,8 @@ export interface Simulator<Action = ControlAction> {
   observations: number;
   actions: Actions;
   maxSteps: number;
+  /** The worth of a reward one step later, unless a method is given its own. Default 0.99. */
+  discount?: number;
   /** Training uses the first alone, and all are tested. */
   scenes?: readonly string[];
   start(random: Random, scene: string | undefined): Trial<Action>;

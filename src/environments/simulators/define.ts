@@ -28,11 +28,13 @@ export function startsOf({ name, scenes = [] }: Simulator, split: keyof typeof S
 function checkSimulator(simulator: Simulator): void {
   const isCount = (value: unknown): boolean => Number.isInteger(value) && (value as number) > 0;
   const { choices, dials } = simulator?.actions ?? {};
+  const discount = simulator?.discount ?? 1;
   const needs: [met: unknown, what: string][] = [
     [typeof simulator?.name === 'string', 'a `name`'],
     [isCount(simulator?.observations), '`observations`, the count of numbers that observe() gives'],
     [isCount(choices) !== isCount(dials), '`actions: { choices }` or `actions: { dials }`, with a count'],
     [isCount(simulator?.maxSteps), '`maxSteps`, a whole number above 0'],
+    [discount >= 0 && discount <= 1, 'any `discount` to be from 0 to 1'],
     [typeof simulator?.start === 'function', 'a function `start(random)` that returns `{ observe, step }`'],
   ];
   const [, missing] = needs.find(([met]) => !met) ?? [];

@@ -8,7 +8,7 @@ import { categorical, type Distribution, gaussian } from '../../control/tracing/
 import { adam, network } from '../../control/tracing/networks.js';
 import type { Tensor } from '../../control/tracing/tensor.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
-import { count, networkSettings, rateAt, share, widthsOf } from './settings.js';
+import { count, discountOf, networkSettings, rateAt, share, widthsOf } from './settings.js';
 
 const shared = {
   traceDecay: share.default(0.95).describe('The λ of the advantage estimates'),
@@ -34,7 +34,8 @@ function standardised(values: Tensor): Tensor {
 }
 
 export function actorCriticRule(tracer: Tracer, spaces: Spaces, settings: Settings): Rule<Reviewed> {
-  const { batch, discount, clip, rolloutBatches = 1, epochs = 1 } = settings;
+  const { batch, clip, rolloutBatches = 1, epochs = 1 } = settings;
+  const discount = discountOf(settings, spaces);
   const actor = network(tracer, widthsOf(settings, spaces.observations, spaces.actions), {
     activation: 'tanh',
     lastGain: 0.01,

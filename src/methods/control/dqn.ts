@@ -8,14 +8,14 @@ import { adam, type Network, network } from '../../control/tracing/networks.js';
 import type { Tensor } from '../../control/tracing/tensor.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
 import { at, range } from '../../core/arrays.js';
-import { count, falling, networkSettings, rateAt, replaySettings, share, widthsOf } from './settings.js';
+import { count, discountOf, falling, networkSettings, rateAt, replaySettings, share, widthsOf } from './settings.js';
 
-export const dqnSettings = networkSettings({ learningRate: 1e-3, batch: 32, settleSteps: 50_000 }).extend({
-  ...replaySettings(1),
+export const dqnSettings = networkSettings({ learningRate: 2e-3, batch: 32, settleSteps: 50_000 }).extend({
+  ...replaySettings({ updateEvery: 2, targetRate: 0.05 }),
   twins: z.boolean().default(true).describe('Two networks, whose lower estimate is the target'),
   exploreSteps: count.default(5000).describe('Simulator steps over which random actions fall to leastExploring'),
-  leastExploring: share.default(0.02).describe('The share of actions that stay random'),
-  priorityExponent: share.default(0.9).describe('How much larger errors are preferred in replay; 0 draws evenly'),
+  leastExploring: share.default(0.05).describe('The share of actions that stay random'),
+  priorityExponent: share.default(0.5).describe('How much larger errors are preferred in replay; 0 draws evenly'),
   priorityCorrection: share.default(0.4).describe('How much of that preference the loss undoes'),
   maxGradNorm: z.number().positive().default(1.5).describe("Limit on the gradient's norm"),
 });
@@ -76,7 +76,7 @@ export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, c
       const { observation, action, reward, next, ended, weight } = steps;
       const best = act(next);
       const future = targets.map((one) => valuesOf(one, next).pick(best)).reduce((a, b) => a.min(b));
-      const goal = reward.add(future.mul(ended.not()).mul(settings.discount)).detach();
+      const goal = reward.add(future.mul(ended.not()).mul(discountOf(settings, spaces))).detach();
       const credit = changes.credit?.(steps, clock) ?? action.oneHot(spaces.actions);
       const fits = online.map((one) => {
         const values = valuesOf(one, observation);

@@ -6,15 +6,14 @@ import { adam, type Network, network } from '../../control/tracing/networks.js';
 import type { Tensor } from '../../control/tracing/tensor.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
 import { at } from '../../core/arrays.js';
-import { networkSettings, rateAt, replaySettings, widthsOf } from './settings.js';
+import { discountOf, networkSettings, rateAt, replaySettings, widthsOf } from './settings.js';
 
-export const sacSettings = networkSettings({ learningRate: 1e-3, batch: 64, settleSteps: 0 }).extend(replaySettings(1));
+export const sacSettings = networkSettings({ learningRate: 1e-3, batch: 64, settleSteps: 0 }).extend(
+  replaySettings({ updateEvery: 1, targetRate: 0.0075 }),
+);
 
-export function sacRule(
-  tracer: Tracer,
-  { observations, actions }: Spaces,
-  settings: z.output<typeof sacSettings>,
-): Rule {
+export function sacRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof sacSettings>): Rule {
+  const { observations, actions } = spaces;
   const { replaySize, batch, learnAfter, updateEvery } = settings;
   const actor = network(tracer, widthsOf(settings, observations, 2 * actions));
   const critics = [0, 1].map(() => network(tracer, widthsOf(settings, observations + actions, 1)));
@@ -57,7 +56,7 @@ export function sacRule(
       const temperature = logTemperature.value.exp();
       const later = draw(next);
       const future = lowest(targets, next, later.action).sub(later.logprob.mul(temperature));
-      const goal = reward.add(future.mul(ended.not()).mul(settings.discount)).detach();
+      const goal = reward.add(future.mul(ended.not()).mul(discountOf(settings, spaces))).detach();
       const errors = critics.map((critic) => critic(observation.concat(action)).sub(goal).square().mean());
       const loss = at(errors, 0).add(at(errors, 1)).div(2);
       const gradNorm = optimise.critics(loss, rate);

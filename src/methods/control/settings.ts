@@ -11,7 +11,7 @@ export function networkSettings(usual: { learningRate: number; batch: number; se
     stepLength: count.default(1000).describe('Simulator steps in one step of the run'),
     width: count.max(2048).default(64).describe('Units in a hidden layer'),
     layers: count.max(8).default(2).describe('Hidden layers'),
-    discount: share.default(0.99).describe('The worth of a reward one step later'),
+    discount: share.optional().describe("The worth of a reward one step later; by default the simulator's, or 0.99"),
     batch: count.max(65_536).default(usual.batch).describe('Simulator steps in one update'),
     learningRate: z.number().positive().default(usual.learningRate).describe("Adam's first rate"),
     settleSteps: z
@@ -24,11 +24,14 @@ export function networkSettings(usual: { learningRate: number; batch: number; se
 
 export type NetworkSettings = z.output<ReturnType<typeof networkSettings>>;
 
-export const replaySettings = (updateEvery: number) => ({
+type Discounting = Pick<NetworkSettings, 'discount'>;
+export const discountOf = (given: Discounting, world: Discounting): number => given.discount ?? world.discount ?? 0.99;
+
+export const replaySettings = (usual: { updateEvery: number; targetRate: number }) => ({
   replaySize: count.max(10_000_000).default(30_000).describe('Latest simulator steps that are kept'),
   learnAfter: z.int().min(0).default(500).describe('Simulator steps before the first update'),
-  updateEvery: count.default(updateEvery).describe('Simulator steps between updates'),
-  targetRate: share.default(0.0075).describe('How far a target network moves at each update'),
+  updateEvery: count.default(usual.updateEvery).describe('Simulator steps between updates'),
+  targetRate: share.default(usual.targetRate).describe('How far a target network moves at each update'),
 });
 
 export function widthsOf({ width, layers }: NetworkSettings, inputs: number, outputs: number): number[] {

@@ -15,6 +15,7 @@ import { MUTATOR, RANDOM_EDITS } from '../../runs/stand-ins.js';
 import { CONTROLLER, readController, writeController } from '../control/files.js';
 import { scoredOnly, simulatorFor } from '../control/learner.js';
 import { scoreController } from '../control/scoring.js';
+import { discountOf } from '../control/settings.js';
 import { type Archive, archiveIn, championOf, fitnessIn, type Individual, REWARDS, writeArchive } from './archive.js';
 import { type Birth, breed, type Lineage } from './breeding.js';
 import { prompts, rewardGuide } from './prompts.js';
@@ -113,7 +114,8 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
   function breedAll({ index: generation, random, generate }: Step): Promise<Birth[]> {
     const fitness = fitnessIn(archive);
     const propose = proposerFor(isMutator ? undefined : generate, { ...settings, repairPrompt: prompts.repair });
-    const [guide, first] = [rewardGuide(design, settings), isMutator ? design.first : ''];
+    const guide = rewardGuide(design, { ...settings, discount: discountOf(settings, simulator) });
+    const first = isMutator ? design.first : '';
     const nursery = {
       archive,
       fitness,

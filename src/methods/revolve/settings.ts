@@ -17,7 +17,7 @@ export const searchSettings = z.object({
   ranking: z.enum(['bradley-terry', 'elo']).default('bradley-terry').describe('How ratings become fitness'),
   pairs: count.default(24).describe('Ratings that a generation waits for'),
   fitnessEpisodes: count.default(6).describe('Episodes for the formula. Raters see the first'),
-  trainSteps: count.default(16_000).describe('Simulator steps for which each controller is trained'),
+  trainSteps: count.default(12_000).describe('Simulator steps for which each controller is trained'),
   repairs: z.int().min(0).default(3).describe('Further tries after a program fails'),
   temperature: z.number().min(0).default(1).describe('Of the model that writes programs'),
   programTokens: count.default(4096).describe('Longest reply of that model'),
@@ -26,12 +26,7 @@ export const searchSettings = z.object({
   crossoverPrompt: template('for a crossover', ['guide', 'parents']),
   ...learner,
   // Many are trained, so each must be quick.
-  twins: learner.twins
-    .unwrap()
-    .default(false)
-    .describe(learner.twins.description ?? ''),
-  updateEvery: count.default(2).describe(learner.updateEvery.description ?? ''),
-  discount: share.default(0.95).describe(learner.discount.description ?? ''),
+  twins: z.boolean().default(false).describe('Two networks, whose lower estimate is the target'),
   ...sandboxSettings.shape,
 });
 

@@ -10,6 +10,7 @@ export const course: Simulator<number> = {
   observations: 7,
   actions: { choices: CHOICES },
   maxSteps: MAX_STEPS,
+  discount: 0.95,
   scenes: Object.keys(ROADS),
   start: (random, scene) => new Drive(levelOf(scene as keyof typeof ROADS, random)),
   keyboard: {
