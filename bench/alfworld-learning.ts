@@ -1,32 +1,41 @@
 /**
- * A small pretrained model on ALFWorld's unseen games: as it comes, and after MemRL or Evolving-RL from a warm start.
- * npm run bench -- alfworld-learning --data PATH [--model ID] [--warm-minutes 30] [--minutes 45] [--seed N]
- *   [--dtype bf16] [--arm base|memrl|evolving-rl] [--jobs N] [--out DIR]
- * Each run has one thread. Finished runs in --out are reused.
+ * A small pretrained model on ALFWorld's unseen games: as it comes, after a warm start, and after MemRL or Evolving-RL from there.
+ * npm run bench -- alfworld-learning --data PATH [--model ID] [--warm-minutes 20] [--minutes 45] [--seed N]
+ *   [--dtype bf16] [--arm base|warm-start|memrl|evolving-rl] [--jobs N] [--out DIR]
+ * Each run has one thread. Finished runs and scores in --out are reused.
  */
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { scoreOf } from '../src/core/statistics.js';
 import { engineSettings } from '../src/engine/engine.js';
-import { alfworld, evaluate, evolvingRl, InputError, type Method, memrl, sft, train } from '../src/index.js';
-import { justScore } from '../src/runs/scores.js';
+import { alfworld, evolvingRl, InputError, type Method, memrl, sft, train } from '../src/index.js';
+import { evaluateWith, type Learnt } from '../src/runs/evaluate.js';
+import { writeWhole } from '../src/runs/files.js';
+import { RunFolder } from '../src/runs/folder.js';
+import type { TestScores } from '../src/runs/format.js';
+import { pairedGain, taskScoresOf } from '../src/runs/scores.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 
-const BASE = 'base';
-const methods: Record<string, Method> = {
-  memrl: memrl(),
-  // At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget.
-  'evolving-rl': evolvingRl({ tasksPerStep: 1, groupSize: 4, transferTasks: 2, keepLessons: false }),
+/** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
+const EVOLVING = { tasksPerStep: 1, groupSize: 4, transferTasks: 2, keepLessons: false };
+const methods: Record<string, { trained: Method; scored: Method; frozen: boolean }> = {
+  // Each source of a test skill costs a game, so the test draws them from a smaller pool.
+  'evolving-rl': { trained: evolvingRl(EVOLVING), scored: evolvingRl({ ...EVOLVING, poolTasks: 12 }), frozen: false },
+  memrl: { trained: memrl(), scored: memrl(), frozen: true },
 };
+const ARMS = [...Object.keys(methods), 'warm-start', 'base'];
 
 await runBenchmark(async () => {
   const text = { type: 'string' } as const;
   const texts = { data: text, model: text, minutes: text, seed: text, dtype: text, arm: text, jobs: text, out: text };
   const { values: flags } = parseArgs({ options: { ...texts, 'warm-minutes': text } });
-  const arms = [...Object.keys(methods), BASE].filter((arm) => arm === (flags.arm ?? arm));
-  if (arms.length === 0) throw new InputError('--arm is base, memrl or evolving-rl.');
-  const { data, model, out = join('runs', 'alfworld') } = flags;
-  const [warmMinutes, minutes] = [Number(flags['warm-minutes'] ?? 30), Number(flags.minutes ?? 45)];
+  const arms = ARMS.filter((arm) => arm === (flags.arm ?? arm));
+  if (arms.length === 0) throw new InputError(`--arm is one of ${ARMS.join(', ')}.`);
+  const { data, out = join('runs', 'alfworld') } = flags;
+  const [warmMinutes, minutes] = [Number(flags['warm-minutes'] ?? 20), Number(flags.minutes ?? 45)];
   const seed = Number(flags.seed ?? 0);
   const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
   const runSettings = {
@@ -40,26 +49,40 @@ await runBenchmark(async () => {
   };
   const heldOutTypes = ['look_at_obj_in_light' as const, 'pick_two_obj_and_place' as const];
   const settings = { compact: true, wording: 'move' as const, maxSteps: 20, heldOutTypes };
-  const shared = { environment: alfworld, data, model, settings, runSettings, seed };
-  const keptIn = (name: string) => ({ out: join(out, name, `seed-${seed}`), resume: true });
+  const shared = { environment: alfworld, data, settings, runSettings, seed };
 
-  let warmStart: Promise<{ run: string }> | undefined;
-  const measure = async (arm: string): Promise<object> => {
-    const method = methods[arm];
-    if (!method) return inTurn(arm, async () => justScore(await evaluate(shared)));
-    warmStart ??= inTurn('warm start', () =>
-      train({
-        ...shared,
-        ...keptIn('warm-start'),
-        method: sft({ tasksPerStep: 4, learningRate: 6e-4 }),
-        // Each method scores the warm start on every game before its first step.
-        runSettings: { ...runSettings, testTasks: 1 },
-        minutes: warmMinutes,
-      }),
-    );
-    const { run } = await warmStart;
-    return inTurn(arm, () => train({ ...shared, ...keptIn(arm), method, model: run, minutes }));
+  /** Scoring costs about as much as training, so each model is scored once, apart from its run. */
+  const trained = async (arm: string, method: Method, model: string | undefined, budget: number): Promise<string> => {
+    const options = { ...shared, method, model, minutes: budget, runSettings: { ...runSettings, testTasks: 1 } };
+    return (await inTurn(arm, () => train({ ...options, out: join(out, arm, `seed-${seed}`), resume: true }))).run;
   };
-  const figures = Object.fromEntries(await Promise.all(arms.map(async (arm) => [arm, await measure(arm)])));
+  async function scored(arm: string, model: string | undefined, learnt?: Learnt): Promise<TestScores> {
+    const path = join(out, 'scores', `${arm}-${seed}.json`);
+    if (!existsSync(path)) {
+      const evaluation = await inTurn(`scoring ${arm}`, () => evaluateWith({ ...shared, model }, learnt));
+      await writeWhole(path, JSON.stringify(taskScoresOf(evaluation)));
+    }
+    return JSON.parse(await readFile(path, 'utf8'));
+  }
+
+  let warming: Promise<string> | undefined;
+  async function measure(arm: string): Promise<TestScores> {
+    if (arm === 'base') return scored(arm, flags.model);
+    warming ??= trained('warm-start', sft({ tasksPerStep: 4, learningRate: 6e-4 }), flags.model, warmMinutes);
+    const [warm, method] = [await warming, methods[arm]];
+    if (!method) return scored(arm, warm);
+    const run = await trained(arm, method.trained, warm, minutes);
+    const checkpoint = await new RunFolder(run).latestCheckpoint();
+    return scored(arm, method.frozen ? warm : run, checkpoint && { ...method, method: method.scored, checkpoint });
+  }
+
+  const scores = new Map(await Promise.all(arms.map(async (arm) => [arm, await measure(arm)] as const)));
+  const warmStart = scores.get('warm-start');
+  const figures = [...scores].flatMap(([arm, { tasks, parts }]) =>
+    Object.entries({ all: tasks, ...parts }).map(([part, some]) => {
+      const overWarmStart = warmStart && pairedGain(warmStart.tasks, some);
+      return { arm, part, ...scoreOf(some), overWarmStart };
+    }),
+  );
   return { benchmark: 'alfworld-learning', warmMinutes, minutes, seed, figures };
 });

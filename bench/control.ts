@@ -1,6 +1,6 @@
 /**
  * Simulator steps a second on CartPole, learning included, beside Stable-Baselines3 with the same settings.
- * npm run bench -- control [--steps 10]
+ * npm run bench -- control [--steps 5]
  * Seasoned has one thread. The peer is timed with one and with one a core, and its better time counts.
  */
 import { execFile } from 'node:child_process';
@@ -48,7 +48,7 @@ async function ourSeconds(method: Method, steps: number): Promise<number> {
 }
 
 await runBenchmark(async () => {
-  const steps = Number(parseArgs({ options: { steps: { type: 'string' } } }).values.steps ?? 10);
+  const steps = Number(parseArgs({ options: { steps: { type: 'string' } } }).values.steps ?? 5);
   const venv = venvFor('sb3-benchmark', beside('requirements.txt'));
   const python = process.env.SEASONED_PYTHON || (await ensureVenv(venv, { onProgress: new ProgressView().show }));
   const figures = [];
