@@ -44,7 +44,7 @@ await runBenchmark(async () => {
     validateEvery: 0,
     checkpointEvery: 500,
     // Room for every test game at once, so that no step is computed twice.
-    samplingMegabytes: 4000,
+    samplingMegabytes: 6000,
     concurrency: 134,
   };
   const heldOutTypes = ['look_at_obj_in_light' as const, 'pick_two_obj_and_place' as const];

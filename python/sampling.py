@@ -145,38 +145,42 @@ class Sampler:
             if draft.longest > self._network.tree_depth:
                 by_length[len(draft.tokens)].append(draft)
         for wave in list(self._waves([draft for draft in waiting if draft.longest <= self._network.tree_depth])):
-            self._complete_in_tree(*wave)
+            self._complete_in_tree(wave)
         for alike in by_length.values():
             self.forget()
             rows = min(MOST_ROWS, max(1, self._capacity // max(draft.longest for draft in alike)))
             for start in range(0, len(alike), rows):
                 self._complete_flat(alike[start : start + rows])
 
-    def _waves(self, drafts: list[Draft]) -> Iterator[tuple[list[Draft], int]]:
-        """Batches that fit the capacity even if every reply runs to its limit, each with the nodes it may need."""
+    def _waves(self, drafts: list[Draft]) -> Iterator[list[Draft]]:
+        """Batches that fit the capacity even if every reply runs to its limit."""
         wave: list[Draft] = []
         nodes = 0
         for draft in drafts:
             shared = len(commonprefix([wave[-1].tokens, draft.tokens])) if wave else 0
             if wave and (nodes + draft.longest - shared > self._capacity or len(wave) == MOST_ROWS):
-                yield wave, nodes
+                yield wave
                 wave, nodes, shared = [], 0, 0
             wave.append(draft)
             nodes += draft.longest - shared
         if wave:
-            yield wave, nodes
+            yield wave
 
-    def _complete_in_tree(self, drafts: list[Draft], nodes: int) -> None:
-        if len(self._tree) + nodes > self._capacity:
+    def _complete_in_tree(self, drafts: list[Draft]) -> None:
+        computed = len(self._tree)
+        tips = [self._insert(draft.tokens, ROOT, computed) for draft in drafts]
+        # Contexts that are already held need no more room, and in a long episode they are nearly all of it.
+        if computed and len(self._tree) + sum(draft.longest - len(draft.tokens) for draft in drafts) > self._capacity:
             self.forget()
-        active = [(draft, ROOT) for draft in drafts]
-        while active:
-            computed = len(self._tree)
-            tips = [self._insert(draft.tokens, tip, computed) for draft, tip in active]
+            return self._complete_in_tree(drafts)
+        while drafts:
             wanted = sorted(set(tips))
             logits = self._compute(range(computed, len(self._tree)), wanted)
-            extend([draft for draft, _ in active], logits, [bisect_left(wanted, tip) for tip in tips])
-            active = [(draft, tip) for (draft, _), tip in zip(active, tips, strict=True) if draft.stop is None]
+            extend(drafts, logits, [bisect_left(wanted, tip) for tip in tips])
+            computed = len(self._tree)
+            going = [(draft, tip) for draft, tip in zip(drafts, tips, strict=True) if draft.stop is None]
+            drafts = [draft for draft, _ in going]
+            tips = [self._insert(draft.tokens, tip, computed) for draft, tip in going]
 
     def _insert(self, tokens: list[int], node: int, computed: int) -> int:
         """Follows `tokens` on from `node`. The last one gets a new node if its logits are already gone."""

@@ -5,7 +5,7 @@ import type { Model } from '../../src/core/model.js';
 import type { Engine, SampleRequest } from '../../src/engine/engine.js';
 import { localModel } from '../../src/models/local.js';
 import { loadTokenizer, type Tokenizer } from '../../src/models/tokenizer.js';
-import { tinyEngine } from '../support/engine.js';
+import { runReference, tinyEngine } from '../support/engine.js';
 import { near } from '../support/numbers.js';
 import { tinyModel } from '../support/tiny-models.js';
 
@@ -84,6 +84,11 @@ it('samples the same from a seed alone, in a batch beyond its cache, and from a 
     const [alone] = await engine.sample([requests[index]]);
     expect(alone).toEqual({ ...together[index], logprobs: near(together[index].logprobs, 4) });
   }
+});
+
+it('computes only the new tokens of each turn, for as long as all of its episodes fit in the cache', async () => {
+  // At the fourth turn they no longer do: two go on from an empty cache, and then the third.
+  expect(await runReference(new URL('counted_sampling.py', import.meta.url))).toEqual([30, 30, 30, 120]);
 });
 
 it('samples the same from many long, unrelated contexts together as from each alone', async () => {
