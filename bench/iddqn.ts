@@ -20,7 +20,12 @@ const taught = (label: string, driver: object): [string, Method][] => [
   [`hg-dagger${label}`, hgDagger({ ...LEARNER, ...driver })],
   [`cloning${label}`, cloning({ ...LEARNER, ...driver })],
 ];
-const ARMS: [string, Method][] = [['dqn', dqn(LEARNER)], ...taught('', {}), ...taught(', poor driver', POOR)];
+const ARMS: [string, Method][] = [
+  ['dqn', dqn(LEARNER)],
+  ...taught('', {}),
+  ['iddqn, blend falling to 0', iddqn({ ...LEARNER, blendSteps: (STEPS * 1000) / 2 })],
+  ...taught(', poor driver', POOR),
+];
 
 /** The mean validation score through training, which is higher the sooner it learns. */
 async function areaOf({ run }: TrainResult): Promise<number> {

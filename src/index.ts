@@ -1,3 +1,5 @@
+export type { LearningRule, RuleKit } from './control/tracing/kit.js';
+export type { Tensor } from './control/tracing/tensor.js';
 export type { Domain, Shape, Simulation } from './core/domain.js';
 export type { Environment, EpisodeContext, Outcome, Splits, Task, Tool } from './core/environment.js';
 export { defineEnvironment, Refusal } from './core/environment.js';
@@ -23,9 +25,11 @@ export { mind2web } from './environments/mind2web/index.js';
 export { planbench } from './environments/planbench/index.js';
 export { default as acrobot } from './environments/simulators/acrobot.js';
 export { default as cartpole } from './environments/simulators/cartpole.js';
+export { classicControl } from './environments/simulators/classic-control.js';
 export { defineSimulator } from './environments/simulators/define.js';
 export { default as mountainCar } from './environments/simulators/mountain-car.js';
 export { default as pendulum } from './environments/simulators/pendulum.js';
+export { defineSuite } from './environments/simulators/suite.js';
 export { sokoban } from './environments/sokoban/index.js';
 export { sql } from './environments/sql/index.js';
 export { stepByStep } from './environments/step-by-step.js';
@@ -40,6 +44,8 @@ export {
   covolveNoCurriculum,
   covolveUniform,
 } from './methods/covolve/index.js';
+export { rule } from './methods/discovery/given-rule.js';
+export { discovery, discoveryBestOfN } from './methods/discovery/index.js';
 export { envace } from './methods/envace/index.js';
 export { erl } from './methods/erl/index.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';

@@ -3,7 +3,7 @@ import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.js';
 import type { Overview } from '../src/server/ui/api.js';
 import { DrivePage } from './control/drive-page.js';
-import { RewardsPage } from './control/rewards-page.js';
+import { RewardsPage, RulesPage } from './control/population-pages.js';
 import { EpisodePage } from './episodes/episode-page.js';
 import { EpisodesPage } from './episodes/episodes-page.js';
 import { EvolutionPage } from './evolution/evolution-page.js';
@@ -20,6 +20,7 @@ const PAGES = {
   episode: EpisodePage,
   evolution: EvolutionPage,
   rewards: RewardsPage,
+  rules: RulesPage,
   drive: DrivePage,
   memory: MemoryPage,
 };
@@ -28,6 +29,7 @@ const TABS = [
   ['episodes', 'Episodes'],
   ['evolution', 'Evolution'],
   ['rewards', 'Rewards'],
+  ['rules', 'Rules'],
   ['drive', 'Drive'],
   ['memory', 'Memory'],
 ] as const;

@@ -35,6 +35,9 @@ export const methods = new Map<string, MethodFactory<never>>([
   ['revolve-greedy', library.revolveGreedy],
   ['revolve-best-of-n', library.revolveBestOfN],
   ['revolve-fixed-reward', library.revolveFixedReward],
+  ['discovery', library.discovery],
+  ['discovery-best-of-n', library.discoveryBestOfN],
+  ['rule', library.rule],
 ]);
 
 export const environments = new Map<string, Environment>([
@@ -56,6 +59,7 @@ export const environments = new Map<string, Environment>([
   ['mountain-car', library.mountainCar],
   ['acrobot', library.acrobot],
   ['pendulum', library.pendulum],
+  ['classic-control', library.classicControl],
 ]);
 
 /** A method or environment, with the name or absolute path that finds it again. */

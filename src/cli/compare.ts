@@ -27,7 +27,7 @@ export async function compareCommand(paths: readonly string[], flags: { json?: b
   ];
   const rows = arms.map((arm) => [
     nameOf(arm),
-    arm.method,
+    arm.simulated ? `${arm.method} (simulated ${arm.simulated})` : arm.method,
     arm.spent.steps.toFixed(0),
     arm.spent.tokens.toFixed(0),
     formatDuration(arm.spent.seconds),

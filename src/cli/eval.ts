@@ -107,6 +107,7 @@ export async function evalCommand(name: string | undefined, flags: EvalFlags, co
   if (flags.json) {
     return printJson({
       ...justScore(result),
+      simulated: record?.simulated,
       unscored,
       usage,
       tools,
@@ -117,6 +118,7 @@ export async function evalCommand(name: string | undefined, flags: EvalFlags, co
   }
   if (parts.length > 0) print(`${table(parts.map(([name, part]) => [name, formatScore(part), `${part.n} tasks`]))}\n`);
   print(`Mean reward ${formatScore(result)} on ${n} ${flags.split ?? 'test'} tasks, with its 95% interval`);
+  if (record?.simulated) print(`It was trained with a simulated ${record.simulated}`);
   for (const [name, rate] of Object.entries(rates ?? {})) print(`Rate ${name} ${formatScore(rate)}`);
   for (const [name, value] of Object.entries(metrics)) print(`Mean ${name} ${value.toFixed(3)}`);
   if (tools) {

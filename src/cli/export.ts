@@ -3,6 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
 import { archiveOf } from '../methods/covolve/archive.js';
 import { agentModule } from '../methods/covolve/export.js';
+import { ruleSource } from '../methods/discovery/export.js';
 import { rewardModule } from '../methods/revolve/export.js';
 import { exportChats, exportWeights } from '../runs/export.js';
 import { makeFolder, writeWhole } from '../runs/files.js';
@@ -22,6 +23,8 @@ const NAMES = { peft: 'peft', skills: 'skills', jsonl: 'episodes.jsonl' };
 async function codeOf(run: RunFolder): Promise<{ name: string; text: string; policies?: number }> {
   const reward = await rewardModule(run);
   if (reward) return { name: 'reward', text: reward };
+  const rule = await ruleSource(run);
+  if (rule) return { name: 'rule', text: rule };
   const archive = await archiveOf(run);
   return { name: 'agent', text: agentModule(archive), policies: archive.mixture.filter((weight) => weight > 0).length };
 }

@@ -22,7 +22,9 @@ const options = {
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: model'),
   device: () => new Option('--device <device>', 'auto, cpu, cuda, cuda:N or mps'),
   steps: () =>
-    new Option('--steps <n>', 'stop after this many steps (with no limit, 100, or 10 for evolution)').argParser(count),
+    new Option('--steps <n>', "stop after this many steps (with no limit, 100 or the method's own number)").argParser(
+      count,
+    ),
   minutes: () => new Option('--minutes <n>', 'stop after this much training, evaluation aside').argParser(positive),
   tokens: () => new Option('--tokens <n>', 'stop after this many distinct tokens').argParser(count),
   seed: () => new Option('--seed <n>', 'the random seed (default 0)').argParser(whole),

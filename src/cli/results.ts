@@ -32,9 +32,9 @@ export function changeTable(changes: readonly [string, Change][], title = 'Test 
 export function printResults(path: string, results: readonly TrainResult[], json: boolean | undefined): void {
   const all = { run: resolve(path), ...overRuns(results), parts: partsOver(results) };
   const several = results.length > 1;
-  const { lesson, report } = results[0] ?? {};
+  const { lesson, report, simulated } = results[0] ?? {};
   if (json) {
-    printJson(several ? { ...all, runs: results } : { ...all, lesson, report });
+    printJson(several ? { ...all, simulated, runs: results } : { ...all, lesson, report, simulated });
     return;
   }
 
@@ -54,5 +54,6 @@ export function printResults(path: string, results: readonly TrainResult[], json
     print(table([['Test reward', 'mean (95% interval)', 'tasks'], ...rows]));
   }
   if (!(all.gain.low > 0 || all.gain.high < 0)) print("\nThe gain's interval includes zero, so it may be chance.");
+  if (simulated) print(`\nThe ${simulated} was simulated.`);
   print(`\nSaved in ${shortPath(all.run)}`);
 }

@@ -88,7 +88,8 @@ export class Apprentice {
 
   /** Its best actions as they are now, apart from all that it needs to learn. */
   freeze(): StoredController {
-    return { spaces: this.rule.spaces, graph: this.#machine.frozen('act') };
+    const { observations, actions, isDiscrete } = this.rule.spaces;
+    return { spaces: { observations, actions, isDiscrete }, graph: this.#machine.frozen('act') };
   }
 
   get state(): ApprenticeState {
@@ -131,7 +132,9 @@ export class Apprentice {
   #finite<Cells extends ArrayLike<number>>(name: string, cells: Cells): Cells {
     for (let place = 0; place < cells.length; place++) {
       if (Number.isFinite(cells[place])) continue;
-      throw new DivergedError(`Learning diverged: its ${name} was ${cells[place]} at simulator step ${this.steps}.`);
+      throw new DivergedError(
+        `Learning diverged: its ${name} was ${cells[place]} at simulator step ${this.steps}. A lower learning rate may help.`,
+      );
     }
     return cells;
   }

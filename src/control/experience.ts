@@ -1,5 +1,6 @@
-import { at, range } from '../core/arrays.js';
+import { at, range, sum } from '../core/arrays.js';
 import type { Random } from '../core/random.js';
+import { MOST_MEGABYTES } from './machine/machine.js';
 import { importanceOf, priorityOf, SumTree } from './priorities.js';
 import type { Priorities, Steps } from './rule.js';
 import { mapValues } from './tracing/tracer.js';
@@ -41,6 +42,9 @@ export class Experience {
     readonly size: number,
     private readonly priorities?: Priorities,
   ) {
+    const megabytes = Math.ceil((4 * size * sum(Object.values(widths))) / 2 ** 20);
+    if (megabytes > MOST_MEGABYTES)
+      throw new RangeError(`Its stored steps need ${megabytes} MB, and may have ${MOST_MEGABYTES}.`);
     this.columns = mapValues(widths, (width) => new Float32Array(width * size));
     this.#priority = new Float32Array(priorities ? size : 0);
     this.#tree = priorities && new SumTree(size);

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+import { range } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { createRandom } from '../core/random.js';
 import type { ControlAction, Simulator, Transition, Trial } from '../core/simulator.js';
@@ -50,10 +52,20 @@ export class Outing {
         `step() must return a finite \`reward\`, and any \`ending\` as text. It returned ${JSON.stringify(transition)}`,
       );
     }
+    if (['done', 'terminated'].some((flag) => flag in transition)) {
+      throw this.#wrong("step() ends an episode with `ending: 'a few words'`, and has no `done` or `terminated`");
+    }
     this.total += transition.reward;
     this.ending = ending;
     this.observation = this.#observe();
     return { reward: transition.reward, ending };
+  }
+
+  /** What `advise` or `byKeys` gave, if it is one of the choices. */
+  choice(action: unknown, from: string): number {
+    const { choices = 0 } = this.simulator.actions;
+    if (typeof action === 'number' && Number.isInteger(action) && action >= 0 && action < choices) return action;
+    throw this.#wrong(`the action from ${from}() must be a whole number from 0 to ${choices - 1}, and was ${action}`);
   }
 
   /** `afterStep` may watch. */
@@ -75,4 +87,26 @@ export class Outing {
   #wrong(rule: string): InputError {
     return new InputError(`In the simulator ${this.simulator.name}, ${rule}.`);
   }
+}
+
+const PROBE_STEPS = 20;
+
+/** Resuming and counterfactuals replay an episode, which would silently go wrong if it did not repeat. */
+export function checkRepeats(simulator: Simulator): void {
+  const { choices, dials = 0 } = simulator.actions;
+  const [first, second] = range(2).map(() => {
+    const [outing, random] = [new Outing(simulator, { seed: 0 }), createRandom('probe')];
+    const seen: unknown[] = [outing.observation];
+    while (!outing.isOver && outing.actions.length < PROBE_STEPS) {
+      seen.push(
+        outing.step(choices ? random.int(choices) : range(dials).map(() => 2 * random() - 1)),
+        outing.observation,
+      );
+    }
+    return seen;
+  });
+  if (isDeepStrictEqual(first, second)) return;
+  throw new InputError(
+    `The simulator ${simulator.name} does not repeat. Draw from the \`random\` that start() is given, and keep no state between episodes.`,
+  );
 }

@@ -114,6 +114,8 @@ export interface Environment<T extends Task = Task, Settings = unknown, U extend
   domain?: Domain;
   /** Set by `defineSimulator`. */
   simulator?: Simulator;
+  /** Set by `defineSuite`. */
+  suite?: readonly Simulator[];
 }
 
 export function defineEnvironment<T extends Task, Settings = unknown, U extends Tools = Tools, Given = unknown>(

@@ -29,7 +29,7 @@ export interface Trial<Action = ControlAction> {
   /** With these two, the dashboard shows it. */
   scenery?(): Scenery;
   draw?(): Shape[];
-  /** For a scripted driver. */
+  /** For a simulated driver. */
   advise?(): Advice<Action>;
   /** The action of a person who holds these of the simulator's `keyboard` keys. */
   byKeys?(held: readonly string[], proposed: Action): Action;
@@ -73,6 +73,8 @@ export interface Simulator<Action = ControlAction> {
   maxSteps: number;
   /** The worth of a reward one step later, unless a method is given its own. Default 0.99. */
   discount?: number;
+  /** A poor score and a very good one, which stand for 0 and 1 when learning rules are compared over simulators. */
+  scoreRange?: readonly [low: number, high: number];
   /** Training uses the first alone, and all are tested. */
   scenes?: readonly string[];
   start(random: Random, scene: string | undefined): Trial<Action>;

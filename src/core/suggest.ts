@@ -1,6 +1,6 @@
 import { at, range } from './arrays.js';
 
-function editDistance(left: string, right: string): number {
+export function editDistance(left: ArrayLike<string>, right: ArrayLike<string>): number {
   let row = range(right.length + 1);
   for (let i = 0; i < left.length; i++) {
     const next = [i + 1];

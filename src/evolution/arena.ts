@@ -2,7 +2,7 @@ import { slices } from '../core/arrays.js';
 import type { Domain } from '../core/domain.js';
 import type { SandboxSettings } from './limits.js';
 import type { Play, Replay } from './playing.js';
-import { Pool } from './pool.js';
+import { inOrder, Pool } from './pool.js';
 import { failureOf } from './program.js';
 
 export interface ArenaData extends Pick<Domain, 'file' | 'name'> {
@@ -73,12 +73,8 @@ export class Arena {
     return this.#pool.close();
   }
 
-  /** The error is that of the first job to fail in order, and not in time. */
   async #allOrError<T>(kind: 'build' | 'smoke', program: string, all: readonly Round[]): Promise<T[]> {
     const jobs = slices(all, ROUNDS_A_JOB).map((rounds) => this.#pool.run<T[]>({ kind, program, rounds }));
-    await Promise.allSettled(jobs);
-    const results: T[] = [];
-    for (const job of jobs) results.push(...(await job));
-    return results;
+    return (await inOrder(jobs)).flat();
   }
 }

@@ -10,11 +10,14 @@ function declarationsOf(source: string): { name: string; start: number; end: num
   });
 }
 
-/** The first program, with each top-level declaration that the second also has taken from either, at even odds. */
-export function crossed(first: string, second: string, random: Random): string {
+/** The first program, in which declarations that the second also has are the second's, wherever `takes` says so. */
+export function grafted(first: string, second: string, takes = (): boolean => true): string {
   const theirs = new Map(declarationsOf(second).map(({ name, start, end }) => [name, second.slice(start, end)]));
   return declarationsOf(first).reduceRight((child, { name, start, end }) => {
     const other = theirs.get(name);
-    return other !== undefined && random() < 0.5 ? child.slice(0, start) + other + child.slice(end) : child;
+    return other !== undefined && takes() ? child.slice(0, start) + other + child.slice(end) : child;
   }, first);
 }
+
+export const crossed = (first: string, second: string, random: Random): string =>
+  grafted(first, second, () => random() < 0.5);

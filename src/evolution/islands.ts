@@ -27,24 +27,26 @@ export const ranked = (members: readonly string[], fitness: Fitness): string[] =
 export interface Breeding {
   crossover: number;
   temperature: number;
+  /** A second parent is then drawn by its distance from the first, with the weight `diversity`, and by its fitness. */
+  mating?: { diversity: number; distance(first: string, second: string): number };
 }
 
 /** One parent for a mutation, or two for a crossover. Where no island has two members, it is a mutation. */
 export function chooseParents(
   islands: Islands,
   fitness: Fitness,
-  { crossover, temperature }: Breeding,
+  { crossover, temperature, mating }: Breeding,
   random: Random,
 ) {
   const count = random() < crossover && islands.some(({ length }) => length > 1) ? 2 : 1;
   const fit = range(islands.length).filter((place) => at(islands, place).length >= count);
   const island = drawn(fit, (place) => mean(at(islands, place).map(fitness)), temperature, random);
-  const parents: string[] = [];
-  while (parents.length < count) {
-    const others = at(islands, island).filter((id) => !parents.includes(id));
-    parents.push(drawn(others, fitness, temperature, random));
-  }
-  return { island, parents };
+  const first = drawn(at(islands, island), fitness, temperature, random);
+  if (count === 1) return { island, parents: [first] };
+  const others = at(islands, island).filter((id) => id !== first);
+  const appeal = (id: string): number =>
+    mating ? (1 - mating.diversity) * fitness(id) + mating.diversity * mating.distance(first, id) : fitness(id);
+  return { island, parents: [first, drawn(others, appeal, temperature, random)] };
 }
 
 /** A child joins if it is at least as fit as the island's mean, and one over the cap then loses its worst. */

@@ -130,3 +130,9 @@ function mutatedOnce(source: string, random: Random): string {
 export function mutate(source: string, edits: number, random: Random): string {
   return range(edits).reduce((program) => mutatedOnce(program, random), source);
 }
+
+/** For a proposer: from one to so many edits. */
+export const editsOf =
+  (source: string, most: number) =>
+  (random: Random): string =>
+    mutate(source, 1 + random.int(most), random);

@@ -109,6 +109,14 @@ export class Pool<Job> {
   }
 }
 
+/** As `Promise.all`, but the error is that of the first job to fail in order, and not in time. */
+export async function inOrder<T>(jobs: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(jobs);
+  const results: T[] = [];
+  for (const job of jobs) results.push(await job);
+  return results;
+}
+
 /** A worker's side. `beat` tells the watchdog that a job has moved on to its next episode. */
 export async function serve<Data, Job>(
   start: (data: Data, beat: () => void) => Promise<(job: Job) => Promise<unknown>>,

@@ -1,9 +1,7 @@
 import { OverrunError } from '../core/errors.js';
 import type { GenerateRequest, Message, Reply } from '../core/model.js';
-import { createRandom, deriveSeed } from '../core/random.js';
+import { createRandom, deriveSeed, type Random } from '../core/random.js';
 import { fill } from '../core/templates.js';
-import { crossed } from './crossover.js';
-import { mutate } from './mutator.js';
 import { failureOf, ProgramError, toProgram } from './program.js';
 import { programIn } from './replies.js';
 
@@ -12,12 +10,10 @@ export interface Brief<Checked> {
   /** The function that it must define. */
   entry: string;
   parent: string;
-  /** A second parent. The mutator crosses the two, and makes one edit. */
-  mate?: string;
   /** For a model. */
   prompt: string;
-  /** For the mutator, which makes from one to this many. */
-  mostEdits: number;
+  /** For the mutator: a program that differs at random. */
+  vary(random: Random): string;
   /** Names the request within its run. */
   seed: number;
   /** The smoke run. It throws a `ProgramError` for a program that is not fit to be scored. */
@@ -54,12 +50,7 @@ async function tried<Checked>(
 
 /** Where a mutant fails its smoke run, another is drawn. */
 export function mutatingProposer({ repairs }: { repairs: number }): Proposer {
-  return (brief) =>
-    tried(brief, repairs, (seed) => {
-      const random = createRandom(seed);
-      if (brief.mate !== undefined) return mutate(crossed(brief.parent, brief.mate, random), 1, random);
-      return mutate(brief.parent, 1 + random.int(brief.mostEdits), random);
-    });
+  return (brief) => tried(brief, repairs, (seed) => brief.vary(createRandom(seed)));
 }
 
 export interface ModelProposerOptions {

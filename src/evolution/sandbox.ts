@@ -32,7 +32,7 @@ const OPERATIONS_A_POLL = 10_000;
 const STACK_BYTES = 2 ** 20;
 
 /** Runs inside. It answers "=" and JSON, or "!" and a reason, and holds on to what a program could overwrite. */
-const HARNESS = `(factory, entry, seed, fixed, most) => {
+const HARNESS = `(factory, entry, seed, fixed, most, ownLines) => {
   const { parse, stringify } = JSON, { imul } = Math, text = String;
   Math.random = () => {
     let bits = imul((seed = (seed + 0x9e3779b9) | 0) ^ (seed >>> 16), 0x85ebca6b);
@@ -49,7 +49,7 @@ const HARNESS = `(factory, entry, seed, fixed, most) => {
       const result = stringify(value) ?? 'null';
       return result.length > most ? '!Its result is longer than ' + most + ' characters.' : '=' + result;
     } catch (error) {
-      const line = /program:(\\d+)/.exec(error?.stack)?.[1];
+      const line = text(error?.stack).match(/(?<=program:)\\d+/g)?.find((place) => !ownLines || place <= ownLines);
       return '!' + text(error).slice(0, 300) + (line ? ' (line ' + line + ')' : '');
     }
   };
@@ -63,6 +63,8 @@ export interface Session {
   seed: number;
   /** The second argument of every call. */
   fixed?: unknown;
+  /** Where a library follows the program, an error names the program's line that called it. */
+  ownLines?: number;
 }
 
 /** A capped instance, which runs one program at a time. */
@@ -125,7 +127,7 @@ export class Sandbox {
     return new Wasm.Memory({ initial: FIRST_MEGABYTES * PAGES_A_MEGABYTE, maximum });
   }
 
-  #load(context: QuickJSContext, { program, entry, seed, fixed }: Session): QuickJSHandle {
+  #load(context: QuickJSContext, { program, entry, seed, fixed, ownLines = 0 }: Session): QuickJSHandle {
     const evaluate = (code: string, file: string): QuickJSHandle =>
       context.unwrapResult(context.evalCode(`(${code})`, file, { type: 'global' }));
     const harness = evaluate(HARNESS, 'harness');
@@ -135,6 +137,7 @@ export class Sandbox {
       context.newNumber(seed),
       context.newString(JSON.stringify(fixed ?? null)),
       context.newNumber(this.limits.resultCharacters),
+      context.newNumber(ownLines),
     ];
     const answer = context.unwrapResult(context.callFunction(harness, context.undefined, given));
     for (const handle of [harness, ...given]) handle.dispose();

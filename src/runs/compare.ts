@@ -19,6 +19,8 @@ export interface Arm {
   method: string;
   environment: string;
   model: string;
+  /** The person whose part a script played. */
+  simulated?: string;
   seeds: number[];
   status: RunRecord['status'];
   /** The mean over seeds. */
@@ -63,7 +65,7 @@ function versus(runs: readonly Run[], first: readonly Run[]): Score | undefined 
 
 function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
   const records = runs.map(({ record }) => record);
-  const { method, environment, model, status } = at(records, 0);
+  const { method, environment, model, status, simulated } = at(records, 0);
   const pooled = (name: 'before' | 'after' | 'gain'): Score | undefined => {
     const scores = records.flatMap((record) => record[name] ?? []);
     return scores.length > 0 ? overSeeds(scores, name) : undefined;
@@ -74,6 +76,7 @@ function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
     method: method.name,
     environment: environment.name,
     model: model.name,
+    simulated,
     seeds: records.map(({ seed }) => seed),
     status,
     spent: { steps: spent('steps'), seconds: spent('seconds'), tokens: spent('tokens') },

@@ -28,6 +28,8 @@ export interface Checkpoint {
 
 /** The name of the method's own folder, in a run and in each checkpoint. */
 export const LEARNT = 'learnt';
+/** In it, where the method trains a small network. */
+export const CONTROLLER = 'controller.json';
 
 const padded = (step: number): string => String(step).padStart(6, '0');
 const stepOf = (name: string): number => Number.parseInt(name, 10);
@@ -134,7 +136,11 @@ export class RunFolder {
     const checkpoint = await this.latestCheckpoint();
     const folder = checkpoint && join(checkpoint.folder, 'weights');
     if (folder && existsSync(folder)) return folder;
-    const fix = checkpoint ? ' Its method leaves the model as it is; `seasoned eval --run` scores what it learnt.' : '';
+    const isController = checkpoint && existsSync(join(checkpoint.folder, LEARNT, CONTROLLER));
+    const use = isController
+      ? 'It trained a controller, which loadController() loads'
+      : 'Its method leaves the model as it is';
+    const fix = checkpoint ? ` ${use}; \`seasoned eval --run\` scores what it learnt.` : '';
     throw new InputError(`The run ${this.path} has saved no weights.${fix}`);
   }
 

@@ -39,6 +39,8 @@ export const runRecord = z.object({
     fingerprints: z.object({ train: z.string(), validation: z.string(), test: z.string(), practice: z.string() }),
   }),
   model: z.object({ name: z.string(), baseUrl: z.string().optional(), fingerprint: z.string().optional() }),
+  /** The person whose part a script plays, such as `driver`. */
+  simulated: z.string().optional(),
   settings,
   budget: budgetSchema,
   /** As of the latest checkpoint. */

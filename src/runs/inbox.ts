@@ -19,6 +19,17 @@ export interface Inbox {
   onWaiting?(waiting: boolean): Promise<void>;
 }
 
+/** Milliseconds that stand still while a method waits for a person through `pausing`. */
+export function trainingClock(inbox: Inbox): { now(): number; pausing: Inbox } {
+  let [waited, pausedAt] = [0, undefined as number | undefined];
+  async function onWaiting(waiting: boolean): Promise<void> {
+    waited += pausedAt === undefined ? 0 : performance.now() - pausedAt;
+    pausedAt = waiting ? performance.now() : undefined;
+    await inbox.onWaiting?.(waiting);
+  }
+  return { now: () => (pausedAt ?? performance.now()) - waited, pausing: { ...inbox, onWaiting } };
+}
+
 export interface ManualOptions extends Inbox {
   onProgress?: OnProgress;
   signal?: AbortSignal;

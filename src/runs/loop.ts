@@ -91,9 +91,14 @@ export class Loop {
     const { folder, learner, policy, now } = this.parts;
     const index = this.#spent.steps + 1;
     const started = now();
-    const result = await takeStep({ index, learner, policy, stage: this.#stage(index), tasks: this.#tasks });
-    const seconds = this.#spent.seconds + (now() - started) / 1000;
-    this.#spent = { steps: index, seconds, tokens: this.#spent.tokens + result.tokens };
+    const spentWith = (tokens: number): Spent => ({
+      steps: index,
+      seconds: this.#spent.seconds + (now() - started) / 1000,
+      tokens: this.#spent.tokens + tokens,
+    });
+    const isSpent = (tokens: number): boolean => shareSpent(this.parts.record.budget, spentWith(tokens)) >= 1;
+    const result = await takeStep({ index, learner, policy, stage: this.#stage(index), tasks: this.#tasks, isSpent });
+    this.#spent = spentWith(result.tokens);
     this.#recent.splice(0, this.#recent.push(result.values) - SMOOTHED_STEPS);
     await folder.writeEpisodes('train', index, result.episodes);
     await this.#log('train', { ...result.values, ...(result.silent && { silent: 1 }) });

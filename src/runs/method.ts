@@ -35,6 +35,8 @@ export interface Step {
   /** Counted from 1. */
   index: number;
   random: Random;
+  /** Whether the budget is now spent, counting this step so far, so that no step will follow. */
+  isLast(): boolean;
   /** The next training tasks, all different. */
   nextTasks(count: number): Task[];
   rollout: Rollout;
@@ -111,6 +113,8 @@ export interface MethodContext<Settings = unknown, State = unknown> {
   domain: Domain | undefined;
   /** The world for a small network, where the environment is one. */
   simulator: Simulator | undefined;
+  /** The worlds for a learning rule, where the method needs `suite`. */
+  suite: readonly Simulator[] | undefined;
   /** `parameters` is known only for a local model. */
   model: { name: string; parameters: number | undefined; frozen: boolean };
   state: State | undefined;
@@ -137,7 +141,17 @@ export interface MethodDefinition<Settings = unknown, Given = unknown, State = u
    * the model only writes code: its exchanges are kept, and by default it is the mutator, which is no model at all.
    * With `simulator` and without `programs`, no language model takes part.
    */
-  needs?: readonly ('weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'domain' | 'simulator')[];
+  needs?: readonly (
+    | 'weights'
+    | 'optional-weights'
+    | 'demonstrations'
+    | 'programs'
+    | 'domain'
+    | 'simulator'
+    | 'suite'
+  )[];
+  /** The person, such as 'driver', whose part a script plays under these settings. Results are labelled with it. */
+  simulates?(settings: NoInfer<Settings>): string | undefined;
   start(context: MethodContext<Settings, State>): Learner<State> | Promise<Learner<State>>;
 }
 

@@ -1,6 +1,7 @@
 import type { Environment } from '../core/environment.js';
 import { InputError } from '../core/errors.js';
 import { defineSimulator } from '../environments/simulators/define.js';
+import { defineSuite } from '../environments/simulators/suite.js';
 import type { MethodDefinition } from './method.js';
 import { isLocal, type ModelOptions } from './policy.js';
 import type { Budget, RunSettings } from './settings.js';
@@ -12,13 +13,17 @@ export function usualStandIn({ needs = [] }: MethodDefinition): string | undefin
   return needs.includes('simulator') ? NO_MODEL : undefined;
 }
 
-/** An environment may be both a domain and a simulator, and each has tasks of its own. */
+/** An environment may be a domain, a simulator and a suite of one, and each has tasks of its own. */
 export function environmentFor(method: MethodDefinition | undefined, environment: Environment): Environment {
-  const { name, simulator, domain } = environment;
-  if (method?.needs?.includes('simulator')) return simulator && domain ? defineSimulator(simulator) : environment;
-  if (!simulator || domain) return environment;
+  const { name, simulator, domain, suite } = environment;
+  const { needs = [] } = method ?? {};
+  if (needs.includes('suite'))
+    return simulator ? defineSuite({ name: simulator.name, simulators: [environment] }) : environment;
+  if (needs.includes('simulator')) return simulator && domain ? defineSimulator(simulator) : environment;
+  if (domain || needs.includes('domain') || !(simulator || suite)) return environment;
+  const [what, how] = suite ? ['a suite of simulators', 'discovery'] : ['a simulator', 'dqn, ppo, a2c or sac'];
   throw new InputError(
-    `${name} is a simulator, in which no language model acts. Train a controller for it with dqn, ppo, a2c or sac, and score that with --run.`,
+    `${name} is ${what}, in which no language model acts. Train on it with ${how}, and score that with --run.`,
   );
 }
 
@@ -28,6 +33,11 @@ export function checkNeeds(method: MethodDefinition, environment: Environment, m
   if (needs.includes('simulator') && !environment.simulator) {
     throw new InputError(
       `${name} trains a small network, and needs a simulator: driving, cartpole, mountain-car, acrobot, pendulum, or one from defineSimulator().`,
+    );
+  }
+  if (needs.includes('suite') && !environment.suite) {
+    throw new InputError(
+      `${name} searches for a learning rule, and needs simulators: classic-control, any one simulator, or a defineSuite().`,
     );
   }
   if (usualStandIn(method) === NO_MODEL && model !== NO_MODEL) {

@@ -64,3 +64,11 @@ export async function readRatings(folder: string, onDamage: (message: string) =>
 
 export const countFor = ({ newcomers }: Round, ratings: readonly Rating[]): number =>
   ratings.filter(({ left, right }) => newcomers.includes(left) || newcomers.includes(right)).length;
+
+/** Beyond its count, a round waits for every newcomer to be seen, unless that count could not show them all. */
+export function stillWanted(round: Round, ratings: readonly Rating[]): number {
+  const { newcomers, others, wanted } = round;
+  if (newcomers.length === 0 || newcomers.length + others.length < 2) return 0;
+  const unseen = newcomers.filter((id) => !ratings.some(({ left, right }) => id === left || id === right));
+  return Math.max(wanted - countFor(round, ratings), wanted < newcomers.length ? 0 : unseen.length);
+}

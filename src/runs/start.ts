@@ -22,6 +22,7 @@ export async function startLearner({ method, opened, checkpoint, onProgress, ...
     settings: resolveSettings(definition.settings, method.settings, definition.name),
     domain: environment.domain,
     simulator: environment.simulator,
+    suite: environment.suite,
     tasks: opened.splits.train,
     practice: opened.splits.practice,
     replaceable: environment.replaceable?.({ settings }),

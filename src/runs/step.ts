@@ -30,6 +30,8 @@ export interface StepPlan {
   policy: Policy;
   stage: Stage;
   tasks: TaskStream;
+  /** Whether the budget is spent, with this step's time so far and these tokens. */
+  isSpent(tokens: number): boolean;
 }
 
 function generationsOf(row: TrainingRow, trainer: Trainer): Generation[] {
@@ -73,7 +75,7 @@ function episodeValues(all: readonly Episode[]): Record<string, number> {
 }
 
 /** Lends a method the model and the tasks for one step, and accounts for what it did with them. */
-export async function takeStep({ index, learner, policy, stage, tasks }: StepPlan): Promise<StepResult> {
+export async function takeStep({ index, learner, policy, stage, tasks, isSpent }: StepPlan): Promise<StepResult> {
   const episodes: Episode[] = [];
   const trained: Generation[] = [];
   const asides: Reply[] = [];
@@ -82,9 +84,17 @@ export async function takeStep({ index, learner, policy, stage, tasks }: StepPla
   let learnt: Record<string, number> = {};
   const rollout = rolloutOn(stage, policy.concurrency);
 
+  function tokensSoFar(): number {
+    const calls = [...episodes.flatMap(everyCallOf), ...asides];
+    const generations = new Set([...calls.flatMap(({ generation }) => generation ?? []), ...trained]);
+    const used = sum(calls.map(({ usage }) => usage.input + usage.output));
+    return generations.size > 0 ? distinctTokens([...generations]) : used;
+  }
+
   const step: Step = {
     index,
     random: createRandom(...stage.seed, 'method'),
+    isLast: () => isSpent(tokensSoFar()),
     nextTasks: (count) => tasks.take(count),
     async rollout(attempts) {
       const batch = await rollout(attempts);
@@ -136,10 +146,6 @@ export async function takeStep({ index, learner, policy, stage, tasks }: StepPla
 
   await policy.trainer?.forget();
   const own = (await learner.step(step)) ?? {};
-  const calls = [...episodes.flatMap(everyCallOf), ...asides];
-  const generations = new Set([...calls.flatMap(({ generation }) => generation ?? []), ...trained]);
-  const used = sum(calls.map(({ usage }) => usage.input + usage.output));
-  const tokens = generations.size > 0 ? distinctTokens([...generations]) : used;
   const silent = learnt.updates !== undefined && !signalled;
-  return { episodes, tokens, values: { ...episodeValues(episodes), ...learnt, ...own }, silent };
+  return { episodes, tokens: tokensSoFar(), values: { ...episodeValues(episodes), ...learnt, ...own }, silent };
 }

@@ -7,7 +7,7 @@ import { resolveSettings } from '../core/settings.js';
 import { lockFolder, makeFolder, namesIn } from './files.js';
 import { LEARNT, RunFolder } from './folder.js';
 import { type Metrics, RUN_FORMAT, type RunRecord } from './format.js';
-import type { Inbox } from './inbox.js';
+import { type Inbox, trainingClock } from './inbox.js';
 import { JOURNAL, journalled } from './journal.js';
 import { Loop, shareSpent } from './loop.js';
 import type { Learner, Lesson, Method, ReportRow } from './method.js';
@@ -64,6 +64,8 @@ export interface TrainResult extends Change {
   lesson?: Lesson;
   /** The method's own table, such as MemRL's figures for each epoch. */
   report?: ReportRow[];
+  /** The person whose part a script played, such as `driver`. */
+  simulated?: string;
 }
 
 /** How the command line named the method and the environment, so that `seasoned resume` can find them again. */
@@ -104,6 +106,7 @@ function describeRun(options: TrainOptions, sources: Sources, opened: OpenEnviro
       },
     },
     model: source.record,
+    simulated: definition.simulates?.(resolveSettings(definition.settings, settings, definition.name)),
     settings: withDefaults(runSettings, options.runSettings),
   } satisfies Partial<RunRecord>;
 }
@@ -167,8 +170,8 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
   if (stored) checkResumable(folder.path, stored, record, await folder.weights().then(Boolean, () => false));
   if (stored?.before && stored.after && stored.gain && shareSpent(budget, stored.spent) >= 1) {
     onProgress?.({ kind: 'note', message: 'This run has spent its budget. Give a larger one to extend it.' });
-    const { before, after, gain, parts, lesson, report } = stored;
-    return { run: folder.path, before, after, gain, parts, lesson, report };
+    const { before, after, gain, parts, lesson, report, simulated } = stored;
+    return { run: folder.path, before, after, gain, parts, lesson, report, simulated };
   }
 
   await makeFolder(folder.path);
@@ -182,9 +185,9 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     const checkpoint = await folder.latestCheckpoint();
     const model = { name: policy.model.name, parameters: policy.parameters, frozen: !policy.trainer };
     const start = { method, opened, model, seed, checkpoint, onProgress };
-    learner = await startLearner({ ...start, folder: learnt, training: true, inbox, signal });
+    const { now, pausing } = trainingClock(inbox);
+    learner = await startLearner({ ...start, folder: learnt, training: true, inbox: pausing, signal });
     await folder.writeRecord(record);
-    const now = (): number => performance.now();
     const loop = new Loop({ ...options, folder, record, checkpoint, learner, policy, opened, settings, now });
     const scores = await loop.run().catch(async (error) => {
       isOver = true;
@@ -197,7 +200,7 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     });
     const result = { ...scores, lesson: learner.lesson?.(), report: learner.report?.() };
     await folder.writeRecord({ ...record, ...result, status: 'finished' });
-    return { run: folder.path, ...result };
+    return { run: folder.path, ...result, simulated: record.simulated };
   } finally {
     try {
       await Promise.all([policy?.close(), learner?.close?.()]);

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import { OverrunError } from '../../src/core/errors.js';
 import { createRandom } from '../../src/core/random.js';
-import { mutate } from '../../src/evolution/mutator.js';
+import { editsOf, mutate } from '../../src/evolution/mutator.js';
 import { ProgramError, toProgram } from '../../src/evolution/program.js';
 import { modelProposer, mutatingProposer } from '../../src/evolution/proposers.js';
 import { driving, maze, navigation } from '../../src/index.js';
@@ -14,7 +14,7 @@ const brief = {
   entry: 'act',
   parent,
   prompt: 'Improve it.',
-  mostEdits: 2,
+  vary: editsOf(parent, 2),
   seed: 7,
   async check(program: string) {
     if (program.includes('oops')) throw new ProgramError('oops is not defined');
@@ -41,7 +41,8 @@ describe('the mutator', () => {
   });
 
   it('gives up on a program that has nothing to change', async () => {
-    const proposal = await mutatingProposer({ repairs: 1 })({ ...brief, parent: 'function act() {}\n' });
+    const empty = 'function act() {}\n';
+    const proposal = await mutatingProposer({ repairs: 1 })({ ...brief, parent: empty, vary: editsOf(empty, 2) });
     expect(proposal).toEqual({ errors: Array(2).fill('It is the same as the program that was given.') });
   });
 });

@@ -100,6 +100,13 @@ describe('the standard learners', () => {
     [{ method: ppo(), environment: cartpole, tokens: 5 }, /With no model, tokens are not counted/],
     [{ method: seasoned.iddqn(), environment: cartpole }, /has no advise/],
     [{ method: seasoned.iddqn({ driver: 'keyboard' }), environment: cartpole }, /A person cannot drive/],
+    [
+      { method: seasoned.revolve(), environment: defineSimulator({ ...driving.simulator, maxSteps: 9 }) },
+      /needs `file/,
+    ],
+    [{ method: dqn({ width: 2048, layers: 8 }), environment: cartpole }, /Its tensors need \d+ MB/],
+    [{ method: seasoned.cloning({ takeoverSteps: 1e10 }), environment: driving }, /Its stored steps need \d+ MB/],
+    [{ method: seasoned.cloning({ takeoverSteps: 5 }), environment: driving }, /at least a batch/],
     [{ method: seasoned.revolve(), environment: cartpole }, /needs `rewardDesign`/],
     [{ method: dqn({ learningRate: 1e30, learnAfter: 0 }), environment: cartpole }, /Learning diverged/],
   ])('say why they cannot: %#', async (options, message) => {
@@ -109,6 +116,8 @@ describe('the standard learners', () => {
   it.each([
     [{ observe: () => [1, 2] }, /observe\(\) must give 1 finite numbers, and gave \[1,2\]/],
     [{ step: () => 1 }, /step\(\) must return a finite `reward`/],
+    [{ step: () => ({ reward: 0, done: true }) }, /has no `done`/],
+    [{ step: () => ({ reward: Math.random() }) }, /does not repeat/],
     [{ score: () => Number.NaN }, /score\(\) must be a finite number/],
   ])("name the fault in a user's simulator: %#", async (fault, message) => {
     const start = () => ({ observe: () => [1], step: () => ({ reward: 0 }), ...fault });

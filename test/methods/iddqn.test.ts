@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { Apprentice } from '../../src/control/apprentice.js';
 import { Outing } from '../../src/control/outing.js';
 import { traceRule } from '../../src/control/rule.js';
@@ -7,10 +8,13 @@ import { range } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
 import { cloning, defineSimulator, dqfd, dqn, driving, hgDagger, iddqn, train } from '../../src/index.js';
 import { summaryOf, worthOf } from '../../src/methods/iddqn/judging.js';
+import { keyboardDriver } from '../../src/methods/iddqn/keyboard.js';
 import { dqfdRule, iddqnRule } from '../../src/methods/iddqn/rules.js';
-import { scriptedDriver } from '../../src/methods/iddqn/scripted.js';
 import { dqfdSettings, iddqnSettings } from '../../src/methods/iddqn/settings.js';
+import { simulatedDriver } from '../../src/methods/iddqn/simulated-driver.js';
+import { turnWheel, WHEEL } from '../../src/runs/wheel.js';
 import { learnt } from '../control/support.js';
+import { cli } from '../support/cli.js';
 import { temporaryTree } from '../support/temporary-tree.js';
 
 const SMALL = { width: 8, stepLength: 300, learnAfter: 50 };
@@ -19,7 +23,7 @@ const runOf = (method, steps: number, out = join(temporaryTree(), 'run'), enviro
 
 /** The loss of one update on one step, where each network gives these values to the driver's action and the agent's. */
 function lossOf(rule, schema, given: object, values: number[][], clock = 10_000): number {
-  const settings = schema.parse({ width: 1, layers: 1, batch: 1, discount: 0.99, twins: true, ...given });
+  const settings = { ...schema.parse({ width: 1, layers: 1, discount: 0.99, twins: true, ...given }), batch: 1 };
   const spaces = { observations: 1, actions: 2, isDiscrete: true };
   const apprentice = new Apprentice(
     traceRule((tracer) => rule(tracer, spaces, settings), spaces),
@@ -78,13 +82,14 @@ describe('the update', () => {
   });
 });
 
-describe('the scripted driver', () => {
+describe('the simulated driver', () => {
   function actionsOf(given: object, urgentAt: number[], steps = 12) {
-    const driver = scriptedDriver(1000, iddqnSettings.parse(given), { seen: [], holding: 0 });
+    const driver = simulatedDriver(1000, iddqnSettings.parse(given), { seen: [], holding: 0 });
     const random = createRandom();
     return range(steps).map((step) => {
       const outing = {
         actions: range(step),
+        choice: (action) => action,
         trial: { advise: () => ({ action: step, isUrgent: urgentAt.includes(step) }) },
       };
       return driver.watch({ outing, random } as never) ?? -1;
@@ -150,12 +155,14 @@ describe('the judging of takeovers', () => {
         return { observe: () => [side], step, advise: () => ({ action: 1, isUrgent: true }) };
       },
     });
-    const method = iddqn({ width: 4, stepLength: 400, windowLength: 300, leastExploring: 1 });
+    const method = iddqn({ width: 4, stepLength: 200, windowLength: 100, leastExploring: 1 });
     const { report } = await runOf(method, 1, undefined, environment);
-    // It helps where its side is right and the agent, acting at random, would have chosen otherwise.
-    expect(report[0]).toMatchObject({ takeovers: 300, helpedRate: expect.closeTo(0.25, 0.8) });
-    // Where both chose alike, the verdict hangs on the predictor's last digits.
-    expect(report[0].agreementRate).toBeGreaterThan(0.48);
+    // The agent acts at random, so half of the takeovers overrule it, and half of those are on the driver's side.
+    expect(report[0]).toMatchObject({
+      takeovers: expect.closeTo(50, -1.5),
+      helpedRate: expect.closeTo(0.5, 0.4),
+      agreementRate: 1,
+    });
   });
 
   it('resumes exactly, in the midst of a late driver’s takeover', async () => {
@@ -165,4 +172,35 @@ describe('the judging of takeovers', () => {
     expect(parts.report).toEqual(whole.report);
     expect(await learnt(parts.run, 'controller.json')).toEqual(await learnt(whole.run, 'controller.json'));
   });
+});
+
+it('is labelled simulated wherever its result is shown', async () => {
+  const { run, simulated } = await runOf(iddqn({ ...SMALL, horizon: 0 }), 1);
+  const shown = await Promise.all(['compare .', 'eval --run .', 'resume .'].map((command) => cli(run, command)));
+  expect([simulated, ...shown.map(({ stdout }) => /simulated driver|driver was simulated/.test(stdout))]).toEqual([
+    'driver',
+    true,
+    true,
+    true,
+  ]);
+});
+
+it('takes one step for a tap of a key, and none for a page that has gone quiet', async () => {
+  const inbox = { folder: temporaryTree() };
+  const driver = await keyboardDriver({ keys: { ArrowLeft: 'Left' }, stepSeconds: 0.01 }, inbox, { onProgress() {} });
+  onTestFinished(async () => void (await driver.close()));
+  const hold = (...held: string[]) => turnWheel(join(inbox.folder, WHEEL), { held, go: true });
+  let step = 0;
+  const isTakenOver = async () =>
+    (await driver.watch({ step: step++, outing: new Outing(driving.simulator, { seed: 0 }), proposed: 0 } as never)) !==
+    undefined;
+  const seen = [(await Promise.all([isTakenOver(), hold()]))[0]];
+  await hold('ArrowLeft');
+  seen.push(await isTakenOver());
+  await hold();
+  seen.push(await isTakenOver());
+  await hold('ArrowLeft');
+  seen.push(await isTakenOver());
+  await sleep(450);
+  expect([...seen, await isTakenOver()]).toEqual([false, true, false, true, false]);
 });

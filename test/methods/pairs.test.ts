@@ -129,7 +129,8 @@ async function oneStep(name: string, environment: Environment, { files, settings
   return steps;
 }
 
-const isForSimulators = (method: string) => methods.get(method)?.definition.needs?.includes('simulator');
+const isForSimulators = (method: string) =>
+  methods.get(method)?.definition.needs?.some((need) => need === 'simulator' || need === 'suite');
 
 describe.each([...methods.keys()].filter((method) => !isForSimulators(method)))('%s', (method) => {
   const evolves = methods.get(method)?.definition.needs?.includes('domain');
@@ -137,7 +138,9 @@ describe.each([...methods.keys()].filter((method) => !isForSimulators(method)))(
   const pairs = [...environments].filter(([name, { domain }]) => !domain || name === 'maze' || method === 'covolve');
   it.each(pairs)('takes a step on %s, or says why not', async (name, environment) => {
     const stepping = oneStep(method, environment, setUps[name]);
-    const misfit = environment.simulator ? /is a simulator/ : evolves && /needs a domain/;
+    const misfit = evolves
+      ? /needs a domain/
+      : (environment.simulator ?? environment.suite) && /no language model acts/;
     const reason = (!environment.domain && misfit) || refusals.get(`${method} ${name}`);
     if (reason) {
       await expect(stepping).rejects.toThrow(InputError);

@@ -115,7 +115,8 @@ it("evolves a reward for a user's simulator with dials, then scores and exports 
         },
       });`,
   });
-  const sets = '--set children=2 --set trainSteps=100 --set width=8 --set workers=1 --set repairs=9';
+  const sets =
+    '--set children=2 --set trainSteps=100 --set learnAfter=70 --set width=8 --set workers=1 --set repairs=9';
   const { after } = await cliJson(folder, `train revolve slider.ts --steps 1 --out run ${sets}`);
   expect(await cliJson(folder, 'eval --run run')).toMatchObject(after);
   const { path } = await cliJson(folder, 'export run --as code');

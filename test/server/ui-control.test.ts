@@ -1,5 +1,5 @@
 // A person's part in a run, played by Chromium: the wheel, and a rating.
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
@@ -112,7 +112,15 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
       () =>
         `\`\`\`js\n/* ${MARKUP} */ function reward(now) { return { total: ${model.requests.length} * now.speed, components: {} }; }\n\`\`\``,
     );
-    const small = { children: 2, islands: 1, trainSteps: 100, width: 8, fitnessEpisodes: 1, workers: 1 };
+    const small = {
+      children: 2,
+      islands: 1,
+      trainSteps: 100,
+      learnAfter: 50,
+      width: 8,
+      fitnessEpisodes: 1,
+      workers: 1,
+    };
     const options = {
       method: revolve({ ...small, fitness: 'people', pairs: 2, crossover: 1 }),
       environment: driving,
@@ -156,7 +164,7 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     const prompt = model.requests[2].messages[0].content;
     expect(prompt).toContain('1.00\nRaters liked: speed.');
     expect(prompt).toContain('0.00\nRaters found fault with: smooth steering.');
-    await eventually(() => page.getByRole('region', { name: 'Reward', exact: true }).textContent()).toContain(MARKUP);
+    await eventually(() => page.getByRole('region', { name: 'Program', exact: true }).textContent()).toContain(MARKUP);
   });
 });
 
@@ -184,4 +192,39 @@ it('writes no rating through a link, and calls no socket but a run’s own', asy
   ).toBe(400);
   expect([await post('wheel', { held: [] }), calls]).toEqual([409, 0]);
   expect(readdirSync(join(folder, 'outside')).filter((name) => name !== 'socket')).toEqual([]);
+});
+
+it('gives raters different pairs, waits for every child, and keeps ratings that have left the inbox', async () => {
+  const folder = temporaryTree();
+  const small = { children: 4, trainSteps: 60, learnAfter: 50, width: 4, fitnessEpisodes: 1, workers: 1 };
+  const options = {
+    method: revolve({ ...small, fitness: 'people', pairs: 4 }),
+    environment: driving,
+    out: join(folder, 'run'),
+  };
+  const server = await startDashboard({ folders: [folder], port: 0 });
+  onTestFinished(() => server.close());
+  const ask = async (ticket: string) =>
+    (await (await fetch(`${server.url}/api/control/question?run=run&ticket=${ticket}`)).json()).pair;
+  const none = { good: [], bad: [] };
+  const rate = async (id: string, [left, right]: string[]) => {
+    const body = JSON.stringify({ run: 'run', id, left, right, winner: 'left', tags: { left: none, right: none } });
+    return (await fetch(`${server.url}/api/control/rating`, { method: 'POST', body })).status;
+  };
+
+  const first = stoppable({ ...options, steps: 1 });
+  await first.waiting();
+  const pairs = [await ask('a'), await ask('b'), await ask('a')];
+  expect([new Set(pairs.flat()).size, pairs[2]]).toEqual([4, pairs[0]]);
+  expect(await Promise.all(['a', 'a', 'c', 'd', 'e'].map((id) => rate(id, pairs[0])))).toEqual([
+    200, 200, 200, 200, 200,
+  ]);
+  await rate('b', await ask('b'));
+  expect((await first.result).report[0].ratings).toBe(5);
+
+  rmSync(join(options.out, 'inbox'), { recursive: true });
+  const second = stoppable({ ...options, steps: 2 });
+  await second.waiting();
+  for (const id of ['f', 'g', 'h', 'i']) expect(await rate(id, await ask(id))).toBe(200);
+  expect((await second.result).report[1].ratings).toBe(9);
 });

@@ -41,19 +41,19 @@ function Screen({ clip: { scenery, frames, ending }, place, side }: { clip: Clip
 
 interface PairProps {
   run: string;
+  /** Of the rating to be, so that sending it twice counts once. */
+  id: string;
   round: Round;
   pair: [string, string];
   speed: string;
   onRated(): void;
 }
 
-function Pair({ run, round, pair: [left, right], speed, onRated }: PairProps) {
+function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps) {
   const clips = {
     left: useApi<Clip>('control/clip', { run, id: left }),
     right: useApi<Clip>('control/clip', { run, id: right }),
   };
-  // Made once, so that sending it again after a lost answer counts once.
-  const [id] = useState(() => `${Date.now()}-${Math.random().toString(36).slice(2)}`);
   const [marks, setMarks] = useState<Record<'left' | 'right', Marks>>({ left: {}, right: {} });
   const [place, setPlace] = useState(0);
   const [isPlaying, setPlaying] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
@@ -126,16 +126,18 @@ function Pair({ run, round, pair: [left, right], speed, onRated }: PairProps) {
   );
 }
 
+const newTicket = (): string => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+
 /** Nothing, unless the run has asked for ratings. */
 export function Rater({ run }: { run: string }) {
-  const [rated, setRated] = useState(0);
+  const [ticket, setTicket] = useState(newTicket);
   const [speed, setSpeed] = useState('4');
-  const { data, error } = useApi<Question>('control/question', { run, rated }, { everyMs: POLL_MS });
-  // Another rater's answer changes the best pair, and must not take away the one that is being watched.
-  const asked = useRef<{ rated: number; round: Round; pair: [string, string] }>(undefined);
-  if (asked.current?.rated !== rated && data?.round && data.pair)
-    asked.current = { rated, round: data.round, pair: data.pair };
-  const shown = asked.current?.rated === rated ? asked.current : undefined;
+  const { data, error } = useApi<Question>('control/question', { run, ticket }, { everyMs: POLL_MS });
+  // The round may close while a pair is being watched, which must not take that away.
+  const asked = useRef<{ ticket: string; round: Round; pair: [string, string] }>(undefined);
+  if (asked.current?.ticket !== ticket && data?.round && data.pair)
+    asked.current = { ticket, round: data.round, pair: data.pair };
+  const shown = asked.current?.ticket === ticket ? asked.current : undefined;
   if (!shown) {
     if (error) return <Notice tone="bad">{error}</Notice>;
     return data?.round ? (
@@ -151,13 +153,21 @@ export function Rater({ run }: { run: string }) {
           <small>
             {data?.round
               ? `Generation ${data.round.generation}: ${data.done} of ${data.round.wanted} rated`
-              : 'This will count in the next generation'}
+              : 'This will count if another generation follows'}
           </small>
         </h2>
         <Segmented label="Speed" value={speed} choices={SPEEDS} onChange={setSpeed} />
       </div>
       <p class="muted">{round.task}</p>
-      <Pair key={rated} run={run} round={round} pair={pair} speed={speed} onRated={() => setRated(rated + 1)} />
+      <Pair
+        key={ticket}
+        id={ticket}
+        run={run}
+        round={round}
+        pair={pair}
+        speed={speed}
+        onRated={() => setTicket(newTicket())}
+      />
     </section>
   );
 }

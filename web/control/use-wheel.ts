@@ -38,6 +38,7 @@ export function useWheel(run: string): { view?: Windscreen; error?: string; go()
     }
     addEventListener('keydown', onKeyDown, stop);
     addEventListener('keyup', ({ code }) => held.delete(code), stop);
+    document.addEventListener('visibilitychange', () => held.clear(), stop);
     addEventListener('blur', () => held.clear(), stop);
     void poll();
     return () => stop.abort();

@@ -6,7 +6,7 @@ function wordsFor({ kind, name }: Author): [headline: string, detail: string] {
     case 'mutator':
       return [
         'Random edits',
-        "No model takes part in this run. Each new program is a random edit of its parent's syntax tree: a baseline, and not the paper's method.",
+        "No model takes part in this run. Each new program is a random edit of the syntax tree of a given one: a baseline, and not the paper's method.",
       ];
     case 'manual':
       return ['Given through the inbox', 'New programs come as reply files. The run does not record who wrote them.'];

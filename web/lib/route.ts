@@ -2,7 +2,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Overview, Run } from '../../src/server/ui/api.js';
 
-const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'rewards', 'drive', 'memory'] as const;
+const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'rewards', 'rules', 'drive', 'memory'] as const;
 type Page = (typeof PAGES)[number];
 export type Query = Record<string, string | number | readonly string[] | undefined>;
 
@@ -21,7 +21,7 @@ export interface PageProps {
 
 /** Where a run's own work is shown. */
 export function pageOf({ evolves, control }: Run): Page {
-  if (control === 'rewards') return 'rewards';
+  if (control === 'rewards' || control === 'rules') return control;
   return control === 'wheel' ? 'drive' : evolves ? 'evolution' : 'episodes';
 }
 

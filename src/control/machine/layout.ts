@@ -24,7 +24,7 @@ export interface Plan {
 }
 
 const isLasting = ({ op }: Node): boolean => op === 'input' || op === 'variable' || op === 'constant';
-const isView = ({ op }: Node): boolean => op === 'reshape' || op === 'detach';
+const isView = ({ op }: Node): boolean => ['reshape', 'detach', 'assigned', 'loss'].includes(op);
 const bytesOf = ({ rows, columns }: Size): number => 16 * Math.ceil((rows * columns) / 4) + SLACK;
 
 export class Layout {

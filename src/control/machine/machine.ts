@@ -6,7 +6,7 @@ import { createKernels } from './kernels.js';
 import { Layout, type Matrix, type Plan } from './layout.js';
 import { ONE, type Workspace, workOf } from './operations.js';
 
-const MOST_MEGABYTES = 1024;
+export const MOST_MEGABYTES = 1024;
 
 /** Fill `inputs`, run it, and read `outputs`. Both are views of the machine's own memory. */
 export interface Callable {

@@ -63,6 +63,7 @@ function shrunk(slope: Tensor, { rows, columns }: Size): Tensor {
 /** The derivatives of the sum of `loss` by each of `inputs`. */
 export function gradient(loss: Tensor, inputs: readonly Tensor[]): Tensor[] {
   const { nodes } = loss;
+  append(nodes, 'loss', loss, [loss]);
   const sourcesOf = (id: number): number[] => {
     const { op, from } = nodeAt(nodes, id);
     return from.slice(0, DERIVATIVES[op]?.length ?? 0);

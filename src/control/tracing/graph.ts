@@ -4,8 +4,10 @@ export type Unary = 'exp' | 'log' | 'tanh' | 'sqrt' | 'abs' | 'floor' | 'sin' | 
 /** A side with one row or one column is repeated to fit. Comparisons give 1 or 0. */
 export type Binary = 'add' | 'sub' | 'mul' | 'div' | 'min' | 'max' | 'gt' | 'eq';
 type Leaf = 'input' | 'variable' | 'constant' | 'uniform' | 'normal';
-type Layout = 'reshape' | 'detach' | 'transpose' | 'slice' | 'concat' | 'take' | 'scatter';
-export type Operation = Unary | Binary | Leaf | Layout | 'matmul' | 'sum' | 'top' | 'discounted' | 'settle';
+/** The same numbers as their first source. `assigned` is a variable's new value, and `loss` is what was differentiated. */
+type View = 'reshape' | 'detach' | 'assigned' | 'loss';
+type Layout = 'transpose' | 'slice' | 'concat' | 'take' | 'scatter';
+export type Operation = Unary | Binary | Leaf | View | Layout | 'matmul' | 'sum' | 'top' | 'discounted' | 'settle';
 
 export interface Size {
   rows: number;

@@ -1,5 +1,5 @@
 import type { Graph, Size } from './graph.js';
-import { append, type Operand, type Tensor } from './tensor.js';
+import { append, type Operand, Tensor } from './tensor.js';
 
 /** State that lasts from one run of a routine to the next. */
 export interface Variable {
@@ -47,7 +47,10 @@ export class Tracer {
       },
       set: (value) => {
         if (!this.#changed) throw new Error('A variable can be set only inside a traced function.');
-        this.#changed.set(stored.id, stored.lift(value).spread(stored).detach());
+        this.#changed.set(
+          stored.id,
+          append(this.graph.nodes, 'assigned', stored, [stored.lift(value).spread(stored), stored]),
+        );
       },
     };
   }
@@ -64,6 +67,8 @@ export class Tracer {
     this.#changed = changed;
     const outputs = body(inputs);
     this.#changed = undefined;
+    const stray = Object.entries(outputs ?? { result: undefined }).find(([, output]) => !(output instanceof Tensor));
+    if (stray) throw new TypeError(`The ${stray[0]} that ${name}() returns is not a tensor.`);
     routines[name] = {
       inputs: mapValues(inputs, ({ id }) => id),
       // A copy, as an output that is just a variable's value would change when that variable is set.

@@ -58,5 +58,6 @@ export default defineSimulator({
   observations: 6,
   actions: { choices: 3 },
   maxSteps: 500,
+  scoreRange: [-500, 0],
   start: (random) => acrobotAt([0, 0, 0, 0].map(() => between(random, -0.1, 0.1))),
 });

@@ -32,5 +32,6 @@ export default defineSimulator({
   observations: 4,
   actions: { choices: 2 },
   maxSteps: 500,
+  scoreRange: [0, 500],
   start: (random) => cartpoleAt([0, 0, 0, 0].map(() => between(random, -0.05, 0.05))),
 });

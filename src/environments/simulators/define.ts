@@ -28,13 +28,15 @@ export function startsOf({ name, scenes = [] }: Simulator, split: keyof typeof S
 function checkSimulator(simulator: Simulator): void {
   const isCount = (value: unknown): boolean => Number.isInteger(value) && (value as number) > 0;
   const { choices, dials } = simulator?.actions ?? {};
-  const discount = simulator?.discount ?? 1;
+  const { discount = 1, scenes = [], scoreRange = [0, 1] } = simulator ?? {};
   const needs: [met: unknown, what: string][] = [
     [typeof simulator?.name === 'string', 'a `name`'],
     [isCount(simulator?.observations), '`observations`, the count of numbers that observe() gives'],
     [isCount(choices) !== isCount(dials), '`actions: { choices }` or `actions: { dials }`, with a count'],
     [isCount(simulator?.maxSteps), '`maxSteps`, a whole number above 0'],
     [discount >= 0 && discount <= 1, 'any `discount` to be from 0 to 1'],
+    [Array.isArray(scenes) && scenes.every((scene) => typeof scene === 'string'), 'any `scenes` to be a list of names'],
+    [scoreRange[0] < scoreRange[1], 'any `scoreRange` to be [low, high]'],
     [typeof simulator?.start === 'function', 'a function `start(random)` that returns `{ observe, step }`'],
   ];
   const [, missing] = needs.find(([met]) => !met) ?? [];
@@ -47,7 +49,9 @@ export function defineSimulator<Action extends ControlAction = number>(
 ): Environment<StartTask> {
   checkSimulator(given);
   const { name, description, file } = given;
-  const simulator: Simulator = { ...given, file: file && isAbsolute(file) ? pathToFileURL(file).href : file };
+  // Hidden from a spread, or a simulator made from this one would be swapped for it in worker threads.
+  const hidden = { value: file && isAbsolute(file) ? pathToFileURL(file).href : file, enumerable: false };
+  const simulator: Simulator = Object.defineProperty({ ...given }, 'file', hidden);
   return {
     name,
     description,

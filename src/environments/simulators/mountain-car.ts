@@ -26,5 +26,6 @@ export default defineSimulator({
   observations: 2,
   actions: { choices: 3 },
   maxSteps: 200,
+  scoreRange: [-200, -70],
   start: (random) => mountainCarAt([between(random, -0.6, -0.4), 0]),
 });

@@ -28,5 +28,6 @@ export default defineSimulator({
   observations: 3,
   actions: { dials: 1 },
   maxSteps: 200,
+  scoreRange: [-1300, -130],
   start: (random) => pendulumAt([between(random, -Math.PI, Math.PI), between(random, -1, 1)]),
 });

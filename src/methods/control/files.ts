@@ -3,40 +3,23 @@ import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { Apprentice, type ApprenticeState } from '../../control/apprentice.js';
+import { Apprentice } from '../../control/apprentice.js';
 import { type Controller, controllerOf, type StoredController } from '../../control/controller.js';
-import type { TracedRule } from '../../control/rule.js';
+import { graphSchema as graph, scheduleSchema, spacesSchema as spaces } from '../../control/schemas.js';
 import { sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { createRandom } from '../../core/random.js';
-import { isObject } from '../../models/json.js';
-import { LEARNT, RunFolder } from '../../runs/folder.js';
+import { CONTROLLER, LEARNT, RunFolder } from '../../runs/folder.js';
 import { readVersioned } from '../../runs/versioned.js';
 
 const CONTROL_FORMAT = 1;
-export const CONTROLLER = 'controller.json';
 
-const spaces = z.object({ observations: z.int(), actions: z.int(), isDiscrete: z.boolean() });
-const places = z.record(z.string(), z.int());
-const updates = z.array(z.tuple([z.int(), z.int()]));
-const node = z.object({
-  op: z.string(),
-  rows: z.int().min(1),
-  columns: z.int().min(1),
-  from: z.array(z.int()),
-  values: z.array(z.number()).optional(),
-});
-const graph = z.object({
-  nodes: z.array(node).refine((nodes) => nodes.every(({ from }, place) => from.every((source) => source < place))),
-  start: updates,
-  routines: z.record(z.string(), z.object({ inputs: places, outputs: places, updates })),
-});
-export const storedController = z.object({ spaces, graph }) as z.ZodType<StoredController>;
+export const storedController = z.object({ spaces, graph });
 const fill = z.object({ rows: z.int(), cursor: z.int(), pinned: z.int(), highestPriority: z.number() });
 const storedApprentice = z.object({
-  rule: z.object({ spaces, graph, schedule: z.custom(isObject) }),
+  rule: z.object({ spaces, graph, schedule: scheduleSchema }),
   state: z.object({ steps: z.int(), updates: z.int(), fill }),
-}) as z.ZodType<{ rule: TracedRule; state: ApprenticeState }>;
+});
 
 const write = (path: string, content: object): Promise<void> =>
   writeFile(path, `${JSON.stringify({ format: CONTROL_FORMAT, ...content })}\n`);

@@ -1,12 +1,12 @@
 // The standard learners of a small network. Each is a rule, which one loop drives.
-import type { Rule, Spaces } from '../../control/rule.js';
+import { type Rule, type Spaces, spacesOf, traceRule } from '../../control/rule.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
 import type { Schema } from '../../core/settings.js';
 import type { Actions } from '../../core/simulator.js';
 import { defineMethod } from '../../runs/method.js';
 import { a2cSettings, actorCriticRule, ppoSettings } from './actor-critic.js';
 import { dqnRule, dqnSettings } from './dqn.js';
-import { type ControlContext, controlMethod, openPractice, scoredOnly, simulatorFor } from './learner.js';
+import { type ControlContext, controlMethod, practiseAlone, simulatorFor } from './learner.js';
 import { sacRule, sacSettings } from './sac.js';
 import type { NetworkSettings } from './settings.js';
 
@@ -26,20 +26,10 @@ function standard<Settings extends NetworkSettings, Given, Reviewed extends stri
   return defineMethod({
     ...named,
     ...controlMethod(steps),
-    async start(context: ControlContext<Settings>) {
-      const { settings, training, folder } = context;
+    start(context: ControlContext<Settings>) {
       const simulator = simulatorFor(context, named.name, actions);
-      if (!training) return scoredOnly(simulator, folder);
-      const { practice, ...keeping } = await openPractice(context, simulator, (tracer, spaces) =>
-        rule(tracer, spaces, settings),
-      );
-      return {
-        ...keeping,
-        async step({ random }) {
-          practice.run(settings.stepLength, random);
-          return practice.takeFigures();
-        },
-      };
+      const trace = () => traceRule((tracer, spaces) => rule(tracer, spaces, context.settings), spacesOf(simulator));
+      return practiseAlone(context, simulator, trace);
     },
   });
 }

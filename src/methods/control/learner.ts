@@ -1,19 +1,20 @@
 import { join } from 'node:path';
 import { Apprentice } from '../../control/apprentice.js';
+import { checkRepeats } from '../../control/outing.js';
 import { type Position, Practice } from '../../control/practice.js';
-import { type RuleMaker, spacesOf, traceRule } from '../../control/rule.js';
+import type { TracedRule } from '../../control/rule.js';
 import { InputError } from '../../core/errors.js';
 import { createRandom } from '../../core/random.js';
 import type { Actions, Simulator } from '../../core/simulator.js';
+import { CONTROLLER } from '../../runs/folder.js';
 import type { Learner, MethodContext } from '../../runs/method.js';
-import { CONTROLLER, readApprentice, readController, writeApprentice, writeController } from './files.js';
+import { readApprentice, readController, writeApprentice, writeController } from './files.js';
 import { scoreController } from './scoring.js';
-import type { NetworkSettings } from './settings.js';
 
 const APPRENTICE = 'apprentice';
 
 export type ControlContext<Settings, State = object> = MethodContext<
-  Settings & NetworkSettings,
+  Settings & { stepLength: number },
   State & { position: Position }
 >;
 
@@ -30,6 +31,7 @@ export function simulatorFor(
   kind?: keyof Actions,
 ): Simulator {
   if (!simulator) throw new InputError(`${name} needs a simulator.`);
+  checkRepeats(simulator);
   if (kind === undefined || simulator.actions[kind] !== undefined) return simulator;
   const other = kind === 'choices' ? 'has dials. Try sac or ppo' : 'has choices. Try dqn or ppo';
   throw new InputError(`${name} needs actions that are ${kind}, and ${simulator.name} ${other}.`);
@@ -41,15 +43,25 @@ export async function scoredOnly(simulator: Simulator, folder: string): Promise<
   return { step: async () => {}, evaluate: async (attempts) => scoreController(simulator, stored, attempts) };
 }
 
+/** A rule that is too large is the fault of the settings that made it. */
+export function newApprentice(rule: TracedRule, seed: number): Apprentice {
+  try {
+    return new Apprentice(rule, createRandom(seed, 'weights'));
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new InputError(`This learner cannot start. ${error.message} Lower its width, layers, batch or stored steps.`);
+  }
+}
+
+type Tracing = () => TracedRule | Promise<TracedRule>;
+
 /** Practice, new or as the latest checkpoint left it, with a learner's means to score and save it. */
-export async function openPractice<Reviewed extends string>(
+export async function openPractice(
   { seed, state, folder }: ControlContext<unknown>,
   simulator: Simulator,
-  rule: RuleMaker<Reviewed>,
+  trace: Tracing,
 ) {
-  const apprentice = state
-    ? await readApprentice(join(folder, APPRENTICE))
-    : new Apprentice(traceRule(rule, spacesOf(simulator)), createRandom(seed, 'weights'));
+  const apprentice = state ? await readApprentice(join(folder, APPRENTICE)) : newApprentice(await trace(), seed);
   const practice = new Practice(simulator, apprentice, seed, state?.position);
   const evaluate: Learner['evaluate'] = async (attempts) => scoreController(simulator, apprentice.freeze(), attempts);
   async function save(checkpoint: string): Promise<{ position: Position }> {
@@ -58,4 +70,20 @@ export async function openPractice<Reviewed extends string>(
     return { position: practice.position };
   }
   return { practice, evaluate, save };
+}
+
+export async function practiseAlone(
+  context: ControlContext<unknown>,
+  simulator: Simulator,
+  trace: Tracing,
+): Promise<Learner> {
+  if (!context.training) return scoredOnly(simulator, context.folder);
+  const { practice, ...keeping } = await openPractice(context, simulator, trace);
+  return {
+    ...keeping,
+    async step({ random }) {
+      practice.run(context.settings.stepLength, random);
+      return practice.takeFigures();
+    },
+  };
 }

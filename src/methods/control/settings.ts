@@ -12,7 +12,7 @@ export function networkSettings(usual: { learningRate: number; batch: number; se
     width: count.max(2048).default(64).describe('Units in a hidden layer'),
     layers: count.max(8).default(2).describe('Hidden layers'),
     discount: share.optional().describe("The worth of a reward one step later; by default the simulator's, or 0.99"),
-    batch: count.max(65_536).default(usual.batch).describe('Simulator steps in one update'),
+    batch: count.min(2).max(65_536).default(usual.batch).describe('Simulator steps in one update'),
     learningRate: z.number().positive().default(usual.learningRate).describe("Adam's first rate"),
     settleSteps: z
       .int()

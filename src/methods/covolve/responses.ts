@@ -6,6 +6,7 @@ import { fill } from '../../core/templates.js';
 import type { Arena, Built, Round } from '../../evolution/arena.js';
 import { expected } from '../../evolution/equilibrium.js';
 import { builderGuide, fenced, policyGuide } from '../../evolution/guides.js';
+import { editsOf } from '../../evolution/mutator.js';
 import type { Play } from '../../evolution/playing.js';
 import { failureOf, ProgramError } from '../../evolution/program.js';
 import type { Brief, Proposal, Proposer } from '../../evolution/proposers.js';
@@ -75,7 +76,7 @@ export async function improvePolicy(
   const proposals = await proposeAll(turn, 'policy', settings.candidates, {
     entry: 'act',
     parent: parent.source,
-    mostEdits,
+    vary: editsOf(parent.source, mostEdits),
     prompt: fill(settings.policyPrompt ?? prompts.policy, {
       guide: policyGuide(domain, settings),
       builder: fenced(builder),
@@ -154,7 +155,7 @@ export async function hardenLevels(turn: Turn): Promise<Candidate[]> {
   const proposals = await proposeAll(turn, 'builder', settings.builderCandidates, {
     entry: 'build',
     parent: parent.source,
-    mostEdits: MOST_BUILDER_EDITS,
+    vary: editsOf(parent.source, MOST_BUILDER_EDITS),
     prompt: fill(settings.builderPrompt ?? prompts.builder, {
       guide: builderGuide(domain, settings),
       builder: fenced(parent.source),

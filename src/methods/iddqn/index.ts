@@ -14,6 +14,7 @@ import {
   type CloningSettings,
   cloningSettings,
   type DqfdSettings,
+  type DriverSettings,
   dqfdSettings,
   hgDaggerSettings,
   type IddqnSettings,
@@ -21,13 +22,33 @@ import {
   type WindowSettings,
 } from './settings.js';
 
-const shared = controlMethod(50);
+const shared = {
+  ...controlMethod(50),
+  simulates: ({ driver }: DriverSettings) => (driver === 'simulated' ? 'driver' : undefined),
+};
 
 export const iddqn = defineMethod({
   ...shared,
   name: 'iddqn',
   description: "DQN that learns from a driver's takeovers; a reconstruction of the paper",
   settings: iddqnSettings,
+  presets: {
+    paper: {
+      description:
+        "The learner of the first author's driving agent in REvolve's code. The paper's own settings are not known",
+      settings: {
+        ...{
+          learningRate: 2.5e-4,
+          settleSteps: 0,
+          discount: 0.99,
+          updateEvery: 1,
+          targetRate: 0.0075,
+          priorityExponent: 0.9,
+        },
+        ...{ exploreSteps: 1500, leastExploring: 0.01, windowEvery: 2000, takeoverSteps: 4000 },
+      },
+    },
+  },
   start(context: TaughtContext<IddqnSettings>) {
     const { settings } = context;
     return startTuition(context, {

@@ -3,7 +3,7 @@
  * those that really followed. The simulator can replay the moment, so the same verdict is also reached on the truth.
  */
 import type { Apprentice } from '../../control/apprentice.js';
-import { type Controller, controllerOf } from '../../control/controller.js';
+import { type Controller, controllerOf, type StoredController } from '../../control/controller.js';
 import { Outing, type Start } from '../../control/outing.js';
 import { mean, sum } from '../../core/arrays.js';
 import type { Random } from '../../core/random.js';
@@ -11,11 +11,13 @@ import type { ControlAction, Simulator } from '../../core/simulator.js';
 import type { ReportRow } from '../../runs/method.js';
 import { type Foresight, trainPredictor } from './predictor.js';
 
-/** The moment at which a driver took the wheel, and what followed. */
+/** The moment at which a driver who had taken the wheel first overruled the agent, and what followed. */
 export interface Takeover {
   start: Start;
   before: ControlAction[];
   proposed: number;
+  /** As it was then, before it had learnt from this. */
+  agent: StoredController;
   followed: Outcome[];
 }
 
@@ -52,9 +54,9 @@ export function judge(
 ): Verdict[] {
   if (takeovers.length === 0) return [];
   const predict = trainPredictor(apprentice.experience, apprentice.rule.spaces, random);
-  const agent = controllerOf(apprentice.freeze());
   return takeovers.map((takeover) => {
     const outing = new Outing(simulator, takeover.start, takeover.before);
+    const agent = controllerOf(takeover.agent);
     let imagined = outing.observation;
     const predicted = alone(takeover, agent, (action) => {
       const foresight = predict(imagined, action as number);

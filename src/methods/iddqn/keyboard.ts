@@ -10,12 +10,14 @@ import { linesOf } from '../../runs/lines.js';
 import type { MethodContext } from '../../runs/method.js';
 import { parseVersioned } from '../../runs/versioned.js';
 import { type Hands, openWheel, type Windscreen } from '../../runs/wheel.js';
-import type { Driver, Turn } from './scripted.js';
+import type { Driver, Turn } from './simulated-driver.js';
 
 const TAKEOVERS = 'takeovers.jsonl';
 const TAKEOVERS_FORMAT = 1;
 /** A page that has been silent this long is closed or hidden, so the car stops for it. */
 const ABSENT_MS = 2000;
+/** Its keys count as let go sooner, or they would drive for someone who has left. */
+const STALE_MS = 400;
 const POLL_MS = 25;
 
 const watched = z.object({ step: z.int(), action: z.int().nullable() });
@@ -46,13 +48,15 @@ export async function keyboardDriver(
   const known = await readWatched(journal);
   let phase: Windscreen['phase'] = 'practising';
   let shown: Turn | undefined;
-  let [held, pressed, heardAt] = [[] as string[], new Set<string>(), 0];
+  let [held, heardAt] = [[] as string[], 0];
+  const pressed = new Set<string>();
   const pause = (ms: number): Promise<unknown> =>
     sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 
   function answer(hands: Hands): Windscreen {
-    [held, heardAt] = [hands.held.filter((key) => Object.hasOwn(keys, key)), performance.now()];
-    for (const key of held) pressed.add(key);
+    const down = hands.held.filter((key) => Object.hasOwn(keys, key));
+    for (const key of down) if (!held.includes(key)) pressed.add(key);
+    [held, heardAt] = [down, performance.now()];
     if (hands.go && phase === 'ready') phase = 'watching';
     if (!shown) return { phase, keys };
     const { trial, start } = shown.outing;
@@ -66,7 +70,7 @@ export async function keyboardDriver(
     onProgress({ kind: 'note', message: 'Waiting for you at the wheel. Run `seasoned ui`, and open Drive.' });
     while (phase === 'ready') await pause(POLL_MS);
     await inbox.onWaiting?.(false);
-    pressed = new Set(held);
+    pressed.clear();
   }
 
   return {
@@ -81,9 +85,10 @@ export async function keyboardDriver(
       if (phase === 'practising' || performance.now() - heardAt > ABSENT_MS) await awaitPerson();
       await pause(stepSeconds * 1000);
       // A tap between two steps counts too.
-      const used = [...pressed];
-      pressed = new Set(held);
-      const action = used.length > 0 || isDemonstration ? (outing.trial.byKeys?.(used, proposed) as number) : null;
+      const used = [...new Set([...pressed, ...(performance.now() - heardAt < STALE_MS ? held : [])])];
+      pressed.clear();
+      const action =
+        used.length > 0 || isDemonstration ? outing.choice(outing.trial.byKeys?.(used, proposed), 'byKeys') : null;
       phase = action === null ? 'watching' : 'taken over';
       await appendFile(journal, `${JSON.stringify({ format: TAKEOVERS_FORMAT, step, action })}\n`, { flush: true });
       return action ?? undefined;

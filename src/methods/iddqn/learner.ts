@@ -1,5 +1,5 @@
 import type { Practice } from '../../control/practice.js';
-import type { RuleMaker } from '../../control/rule.js';
+import { type RuleMaker, spacesOf, traceRule } from '../../control/rule.js';
 import { at } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { createRandom, type Random } from '../../core/random.js';
@@ -7,8 +7,8 @@ import type { Learner } from '../../runs/method.js';
 import { type ControlContext, openPractice, scoredOnly, simulatorFor } from '../control/learner.js';
 import { judge, summaryOf, type Takeover, type Verdict } from './judging.js';
 import { keyboardDriver } from './keyboard.js';
-import { type Attention, type Driver, scriptedDriver } from './scripted.js';
 import type { DriverSettings, WindowSettings } from './settings.js';
+import { type Attention, type Driver, simulatedDriver } from './simulated-driver.js';
 
 /** How a method uses its driver. */
 export interface Tuition {
@@ -24,7 +24,8 @@ export interface Tuition {
 
 interface Lessons {
   spent: number;
-  wasTakenOver: boolean;
+  /** The driver has the wheel, and has already done what the agent would not have. */
+  isOverruling: boolean;
   attention: Attention;
   /** Those that are not yet judged. The latest may still be gathering what followed. */
   takeovers: Takeover[];
@@ -46,12 +47,12 @@ async function driverFor(
     throw new InputError(`A person cannot drive ${name}. It needs \`keyboard\`, and byKeys(), scenery() and draw().`);
   }
   if (!outing.trial.advise)
-    throw new InputError(`${name} has no advise() for a scripted driver to follow. Try driving.`);
+    throw new InputError(`${name} has no advise() for a simulated driver to follow. Try driving.`);
   onProgress({
     kind: 'note',
     message: 'The driver is simulated. To take the wheel yourself, add --set driver=keyboard.',
   });
-  return scriptedDriver(actions.choices ?? 0, settings, attention);
+  return simulatedDriver(actions.choices ?? 0, settings, attention);
 }
 
 const isGathering = ({ followed, before }: Takeover, horizon: number, maxSteps: number): boolean =>
@@ -63,12 +64,20 @@ export async function startTuition(context: TaughtContext<unknown>, tuition: Tui
   const { windows, horizon = 0, pretraining = 0 } = tuition;
   const simulator = simulatorFor(context, tuition.name, 'choices');
   if (!context.training) return scoredOnly(simulator, folder);
-  const { practice, evaluate, save } = await openPractice(context, simulator, tuition.rule);
+  const { practice, evaluate, save } = await openPractice(context, simulator, () =>
+    traceRule(tuition.rule, spacesOf(simulator)),
+  );
   const { apprentice } = practice;
+  const { schedule } = apprentice.rule;
+  if (schedule.kind === 'replay' && schedule.takeovers === 'only' && settings.takeoverSteps < schedule.batch) {
+    throw new InputError(
+      `${tuition.name} learns only from the driver, so takeoverSteps must be at least a batch, ${schedule.batch}.`,
+    );
+  }
   const attention = { seen: [], holding: 0 };
-  const lessons: Lessons = state?.lessons ?? { spent: 0, wasTakenOver: false, attention, takeovers: [], verdicts: [] };
+  const lessons: Lessons = state?.lessons ?? { spent: 0, isOverruling: false, attention, takeovers: [], verdicts: [] };
   const driver = await driverFor(context, practice, lessons.attention);
-  const spentBy = settings.driver === 'scripted' ? 'simulatedTakeoverSteps' : 'takeoverSteps';
+  const spentBy = settings.driver === 'simulated' ? 'simulatedTakeoverSteps' : 'takeoverSteps';
   const isOpen = (takeover: Takeover): boolean => isGathering(takeover, horizon, simulator.maxSteps);
 
   /** The driver has draws of its own, so that watching does not change what the agent does. */
@@ -82,18 +91,20 @@ export async function startTuition(context: TaughtContext<unknown>, tuition: Tui
       Math.min(window, budget) > 0 ? await driver.watch({ ...turn, random: driverRandom }) : void driver.rest();
 
     const isTakenOver = takeover !== undefined;
-    if (isTakenOver && !lessons.wasTakenOver && horizon > 0) {
+    const overrules = isTakenOver && takeover !== turn.proposed;
+    if (overrules && !lessons.isOverruling && horizon > 0) {
       lessons.takeovers.push({
         start: outing.start,
         before: [...outing.actions],
         proposed: turn.proposed,
+        agent: apprentice.freeze(),
         followed: [],
       });
     }
     const { reward, ending } = practice.take({ proposed: proposal, takeover }, random);
     for (const { followed } of lessons.takeovers.filter(isOpen))
       followed.push({ reward, crashed: ending !== undefined });
-    lessons.wasTakenOver = isTakenOver && !outing.isOver;
+    lessons.isOverruling = isTakenOver && (overrules || lessons.isOverruling) && !outing.isOver;
     if (isTakenOver && ++lessons.spent === settings.takeoverSteps) apprentice.replay(pretraining, random);
   }
 

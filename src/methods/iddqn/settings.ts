@@ -6,12 +6,12 @@ const whole = z.int().min(0);
 
 const driverSettings = z.object({
   driver: z
-    .enum(['scripted', 'keyboard'])
-    .default('scripted')
+    .enum(['simulated', 'keyboard'])
+    .default('simulated')
     .describe('A simulated driver, or a person in the dashboard'),
   takeoverSteps: whole.default(1000).describe('Simulator steps that the driver takes in the whole run'),
-  driverDelay: whole.max(100).default(0).describe('Steps by which the scripted driver is late'),
-  driverErrors: share.default(0).describe("The share of the scripted driver's actions that are random"),
+  driverDelay: whole.max(100).default(0).describe('Steps by which the simulated driver is late'),
+  driverErrors: share.default(0).describe("The share of the simulated driver's actions that are random"),
 });
 
 const windowSettings = z.object({

@@ -16,7 +16,7 @@ export const resultSchema = z.object({
   /** For each component, its sums in up to ten evenly spaced training episodes. */
   traces: z.record(z.string(), z.array(z.number())),
   /** The share of training steps at which the total was at its highest. */
-  levelShare: z.number(),
+  ceilingShare: z.number(),
   formula: z.number().optional(),
   opinion: z.object({ appeal: z.number(), good: z.array(z.string()), bad: z.array(z.string()) }).optional(),
   /** The held-out score on the validation starts. It is only ever reported. */
@@ -47,10 +47,9 @@ export type Result = z.output<typeof resultSchema>;
 export type Individual = z.output<typeof individual>;
 export type Archive = z.output<typeof archiveSchema>;
 
-export const readArchive = (path: string): Promise<Archive> => readVersioned(path, archiveSchema, REWARDS_FORMAT);
-
 export async function archiveIn(folder: string): Promise<Archive | undefined> {
-  return existsSync(join(folder, REWARDS)) ? readArchive(join(folder, REWARDS)) : undefined;
+  const path = join(folder, REWARDS);
+  return existsSync(path) ? readVersioned(path, archiveSchema, REWARDS_FORMAT) : undefined;
 }
 
 export const writeArchive = (folder: string, archive: Archive): Promise<void> =>

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { StoredController } from '../../control/controller.js';
 import { fill } from '../../core/templates.js';
+import { crossed } from '../../evolution/crossover.js';
 import type { Fitness } from '../../evolution/islands.js';
+import { editsOf, mutate } from '../../evolution/mutator.js';
 import { failureOf } from '../../evolution/program.js';
 import type { Proposer } from '../../evolution/proposers.js';
 import { type Archive, feedbackOn, type Individual, individualOf } from './archive.js';
@@ -53,13 +55,15 @@ export async function breed(nursery: Nursery, { island, parents: ids }: Lineage,
 
   const parents = ids.flatMap((id) => individualOf(archive, id) ?? []);
   const [parent, mate] = parents;
+  const source = parent?.source ?? nursery.first;
   const kind = mate ? 'crossover' : parent ? 'mutation' : 'first';
   const described = parents.map((one) => describeParent(one, fitness(one.id), feedbackOn(archive, one.id)));
   const { made, errors } = await nursery.propose({
     entry: 'reward',
-    parent: parent?.source ?? nursery.first,
-    mate: mate?.source,
-    mostEdits: parent ? MOST_EDITS.child : MOST_EDITS.fresh,
+    parent: source,
+    vary: mate
+      ? (random) => mutate(crossed(source, mate.source ?? '', random), 1, random)
+      : editsOf(source, parent ? MOST_EDITS.child : MOST_EDITS.fresh),
     prompt: fill(settings[`${kind}Prompt`] ?? prompts[kind], { guide, parents: described.join('\n\n') }),
     seed,
     check: raise,

@@ -10,10 +10,11 @@
 import { chooseParents, migrate, ranked } from '../../evolution/islands.js';
 import { defineMethod } from '../../runs/method.js';
 import { type Search, startSearch } from './learner.js';
-import { revolveSettings, searchSettings } from './settings.js';
+import { revolveSettings, type SearchSettings, searchSettings } from './settings.js';
 
 const shared = {
   needs: ['programs', 'simulator'],
+  simulates: ({ fitness }: SearchSettings) => (fitness === 'simulated' ? 'rater' : undefined),
   defaults: { budget: { steps: 6 }, runSettings: { checkpointEvery: 1, validateEvery: 1 } },
 } as const;
 

@@ -10,9 +10,10 @@ import { admit, type Fitness, type Islands } from '../../evolution/islands.js';
 import { Pool } from '../../evolution/pool.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
 import { proposerFor } from '../../evolution/proposers.js';
+import { CONTROLLER } from '../../runs/folder.js';
 import type { Learner, MethodContext, Step } from '../../runs/method.js';
 import { MUTATOR, RANDOM_EDITS } from '../../runs/stand-ins.js';
-import { CONTROLLER, readController, writeController } from '../control/files.js';
+import { readController, writeController } from '../control/files.js';
 import { scoredOnly, simulatorFor } from '../control/learner.js';
 import { scoreController } from '../control/scoring.js';
 import { discountOf } from '../control/settings.js';
@@ -21,7 +22,7 @@ import { type Birth, breed, type Lineage } from './breeding.js';
 import { prompts, rewardGuide } from './prompts.js';
 import { keptForRating, peoplesRatings, simulatedRatings } from './raters.js';
 import type { SearchSettings } from './settings.js';
-import { type Job, newApprentice, type Trained } from './training.js';
+import { apprenticeFor, type Job, type Trained } from './training.js';
 import type { WorkerData } from './worker.js';
 
 /** What sets REvolve and its baselines apart. */
@@ -47,6 +48,11 @@ function designOf(simulator: Simulator, { fitness }: SearchSettings): RewardDesi
   } as const;
   const needs = [
     [design && trial.facts, '`rewardDesign` and facts(), as driving has'],
+    [
+      [design?.task, design?.first].every((text) => typeof text === 'string'),
+      'the texts `task` and `first` in its `rewardDesign`',
+    ],
+    [design?.facts && Array.isArray(design.aspects), '`facts` and a list of `aspects` in its `rewardDesign`'],
     [file, '`file: import.meta.url`'],
     judged[fitness],
   ];
@@ -83,6 +89,9 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
   const simulator = simulatorFor(context, search.name);
   if (!context.training) return scoredOnly(simulator, folder);
   const design = designOf(simulator, settings);
+  if (settings.trainSteps <= settings.learnAfter) {
+    throw new InputError(`trainSteps must be above learnAfter, ${settings.learnAfter}, or nothing is learnt.`);
+  }
   const stored = await archiveIn(folder);
   if (!stored && context.state !== undefined)
     throw new InputError(`The run's latest checkpoint has lost its ${REWARDS}.`);
@@ -98,7 +107,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
   for (const id of archive.islands.flat())
     controllers.set(id, await readController(join(folder, MEMBERS, `${id}.json`)));
   const best = (): StoredController =>
-    controllers.get(championOf(archive)?.id ?? '') ?? newApprentice({ simulator, settings, seed }, seed).freeze();
+    controllers.get(championOf(archive)?.id ?? '') ?? apprenticeFor({ simulator, settings, seed }, seed).freeze();
 
   const isMutator = model.name === MUTATOR;
   if (isMutator && !search.ownReward) onProgress({ kind: 'note', message: RANDOM_EDITS });
@@ -142,7 +151,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
       wanted: settings.pairs,
       stepSeconds: simulator.keyboard?.stepSeconds ?? 0.1,
     };
-    if (people) archive.ratings = await peoplesRatings(round, people, context);
+    if (people) archive.ratings = await peoplesRatings(archive, round, people, context);
     else if (settings.fitness === 'simulated') archive.ratings = simulatedRatings(archive, round, random);
   }
 

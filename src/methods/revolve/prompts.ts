@@ -35,7 +35,7 @@ export function rewardGuide(
 const short = (value: number): number => Number(value.toPrecision(3));
 
 export function describeParent(
-  { source = '', traces, levelShare }: Individual,
+  { source = '', traces, ceilingShare }: Individual,
   fitness: number,
   { good, bad }: Tags,
 ): string {
@@ -43,8 +43,8 @@ export function describeParent(
     fenced(source),
     `Fitness, from 0 to 1: ${fitness.toFixed(2)}`,
     ...Object.entries(traces).map(([name, sums]) => `Trace of ${name}: ${sums.map(short).join(', ')}`),
-    levelShare > 0.2 &&
-      `The total stood at its very highest in ${Math.round(100 * levelShare)}% of steps, where it tells the agent nothing.`,
+    ceilingShare > 0.2 &&
+      `The total stood at its very highest in ${Math.round(100 * ceilingShare)}% of steps, where it tells the agent nothing.`,
     good.length > 0 && `Raters liked: ${good.join(' and ')}.`,
     bad.length > 0 && `Raters found fault with: ${bad.join(' and ')}.`,
   ]

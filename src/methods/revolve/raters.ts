@@ -8,12 +8,12 @@ import { logistic, nextPair, type Tags } from '../../evolution/preferences.js';
 import type { Inbox } from '../../runs/inbox.js';
 import type { MethodContext } from '../../runs/method.js';
 import {
-  countFor,
   RATING_FILES,
   type Rating,
   type Round,
   readForRating,
   readRatings,
+  stillWanted,
   writeForRating,
 } from '../../runs/ratings.js';
 import { storedController } from '../control/files.js';
@@ -23,6 +23,8 @@ import type { Trained } from './training.js';
 const POLL_MS = 500;
 /** Of the simulated rater: a perceived gap within this is a tie, and a tag is left unticked this often. */
 const [TIE_GAP, TAG_SLIPS] = [0.2, 0.25];
+
+const clipFile = (inbox: Inbox, id: string): string => join(inbox.folder, RATING_FILES.clips, `${id}.json`);
 
 /** A noisy rater who follows the simulator's `opinion`, and is asked the pairs that people would be. */
 export function simulatedRatings(archive: Archive, round: Round, random: Random): Rating[] {
@@ -43,42 +45,47 @@ export function simulatedRatings(archive: Archive, round: Round, random: Random)
   return ratings;
 }
 
-/** All that people have ever given this run, once the round has enough. If the run stops, the round stays open. */
+/**
+ * The archive's ratings and all newer ones, once the round has enough. If the run stops, the round stays open.
+ * A member whose clip is gone cannot be shown.
+ */
 export async function peoplesRatings(
-  round: Round,
+  archive: Archive,
+  asked: Round,
   inbox: Inbox,
   { onProgress, signal }: Pick<MethodContext, 'onProgress' | 'signal'>,
 ) {
+  const round = { ...asked, others: asked.others.filter((id) => existsSync(clipFile(inbox, id))) };
   const warned = new Set<string>();
   const read = (): Promise<Rating[]> =>
     readRatings(join(inbox.folder, RATING_FILES.ratings), (message) => {
       if (!warned.has(message)) onProgress({ kind: 'warning', message: `${message} It is left out.` });
       warned.add(message);
     });
-  const wanted = nextPair(round.newcomers, round.others, []) ? round.wanted : 0;
   let ratings = await read();
-  if (countFor(round, ratings) < wanted) {
+  if (stillWanted(round, ratings) > 0) {
     await writeForRating(join(inbox.folder, RATING_FILES.round), round);
     await inbox.onWaiting?.(true);
     onProgress({
       kind: 'note',
-      message: `Waiting for ${wanted - countFor(round, ratings)} ratings. Run \`seasoned ui\`, and open Rewards.`,
+      message: `Waiting for ${stillWanted(round, ratings)} ratings. Run \`seasoned ui\`, and open Rewards.`,
     });
-    while (countFor(round, ratings) < wanted) {
+    while (stillWanted(round, ratings) > 0) {
       await sleep(POLL_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());
       ratings = await read();
     }
     await inbox.onWaiting?.(false);
   }
   await rm(join(inbox.folder, RATING_FILES.round), { force: true });
-  return ratings;
+  const known = new Set(archive.ratings.map(({ id }) => id));
+  return [...archive.ratings, ...ratings.filter(({ id }) => !known.has(id))];
 }
 
 const keptSchema = z.object({ result: resultSchema, controller: storedController });
 
 /** What people may have rated is never trained again, so their ratings stay true of it. */
 export async function keptForRating(inbox: Inbox, id: string, train: () => Promise<Trained>): Promise<Trained> {
-  const path = join(inbox.folder, RATING_FILES.clips, `${id}.json`);
+  const path = clipFile(inbox, id);
   if (existsSync(path)) return readForRating(path, keptSchema);
   const trained = await train();
   await writeForRating(path, trained);

@@ -1,21 +1,22 @@
 // Trains a controller on a reward program, and measures it. The program is in the sandbox, and sees only the facts.
 import { z } from 'zod';
-import { Apprentice, DivergedError } from '../../control/apprentice.js';
-import { controllerOf, type StoredController } from '../../control/controller.js';
-import { Outing } from '../../control/outing.js';
+import { type Apprentice, DivergedError } from '../../control/apprentice.js';
+import type { StoredController } from '../../control/controller.js';
+import type { Outing } from '../../control/outing.js';
 import { Practice } from '../../control/practice.js';
 import { spacesOf, traceRule } from '../../control/rule.js';
-import { at, mean, range } from '../../core/arrays.js';
+import { at, range } from '../../core/arrays.js';
 import { createRandom, deriveSeed } from '../../core/random.js';
-import type { Facts, Simulator } from '../../core/simulator.js';
-import { startsOf } from '../../environments/simulators/define.js';
+import type { Simulator } from '../../core/simulator.js';
 import { checked } from '../../evolution/playing.js';
 import { ProgramError } from '../../evolution/program.js';
 import type { Sandbox } from '../../evolution/sandbox.js';
 import type { Clip } from '../../runs/ratings.js';
 import { dqnRule } from '../control/dqn.js';
+import { newApprentice } from '../control/learner.js';
 import { sacRule } from '../control/sac.js';
 import type { Result } from './archive.js';
+import { measure } from './measuring.js';
 import type { SearchSettings } from './settings.js';
 
 export interface Workshop {
@@ -42,11 +43,11 @@ const MOST_COMPONENTS = 32;
 const amount = z.number().min(-1e9).max(1e9);
 const payment = z.object({ total: amount, components: z.record(z.string().max(60), amount) });
 
-export function newApprentice({ simulator, settings }: Workshop, seed: number): Apprentice {
+export function apprenticeFor({ simulator, settings }: Workshop, seed: number): Apprentice {
   const spaces = spacesOf(simulator);
   const given = { ...settings, stepLength: settings.trainSteps, settleSteps: settings.trainSteps };
   const rule = traceRule((tracer) => (spaces.isDiscrete ? dqnRule : sacRule)(tracer, spaces, given), spaces);
-  return new Apprentice(rule, createRandom(seed, 'weights'));
+  return newApprentice(rule, seed);
 }
 
 /** Up to so many, evenly spaced, with the first and the last among them. */
@@ -75,38 +76,11 @@ class Ledger {
   }
 
   /** The last episode was cut short, unless it was the only one. */
-  summary(steps: number): Pick<Result, 'traces' | 'levelShare'> {
+  summary(steps: number): Pick<Result, 'traces' | 'ceilingShare'> {
     const shown = spaced(this.episodes.slice(0, Math.max(this.episodes.length - 1, 1)), TRACE_POINTS);
     const traces = [...this.#names].map((name) => [name, shown.map((sums) => sums.get(name) ?? 0)]);
-    return { traces: Object.fromEntries(traces), levelShare: this.#highest.steps / steps };
+    return { traces: Object.fromEntries(traces), ceilingShare: this.#highest.steps / steps };
   }
-}
-
-function measure({ simulator, settings, seed }: Workshop, controller: StoredController, beat: () => void) {
-  const act = controllerOf(controller);
-  const { fitness, opinion } = simulator.rewardDesign ?? {};
-  const episodes = range(settings.fitnessEpisodes).map((index) => {
-    const outing = new Outing(simulator, { seed: deriveSeed(seed, 'fitness', index) });
-    const { trial } = outing;
-    const scenery = index === 0 && settings.fitness === 'people' ? trial.scenery?.() : undefined;
-    const [facts, frames] = [[] as Facts[], [scenery ? (trial.draw?.() ?? []) : []]];
-    outing.finish(act, () => {
-      facts.push({ ...trial.facts?.() });
-      if (scenery) frames.push(trial.draw?.() ?? []);
-    });
-    beat();
-    return { facts, clip: scenery && { scenery, frames, ending: outing.ending } };
-  });
-  const { facts, clip } = at(episodes, 0);
-  const validation = mean(
-    startsOf(simulator, 'validation').map((start) => new Outing(simulator, start).finish(act).score),
-  );
-  const formula = fitness && mean(episodes.map((episode) => fitness(episode.facts)));
-  if (formula !== undefined && !Number.isFinite(formula)) throw new Error(`fitness() gave ${formula}.`);
-  return {
-    figures: { formula, opinion: settings.fitness === 'simulated' ? opinion?.(facts) : undefined, validation },
-    clip,
-  };
 }
 
 export async function trainOn(
@@ -116,7 +90,7 @@ export async function trainOn(
   beat: () => void,
 ): Promise<Trained> {
   const { trainSteps } = workshop.settings;
-  const apprentice = newApprentice(workshop, seed);
+  const apprentice = apprenticeFor(workshop, seed);
   const practice = new Practice(workshop.simulator, apprentice, seed);
   const [random, ledger] = [createRandom(seed, 'training'), new Ledger()];
   const playEpisode = (reward?: (outing: Outing) => number): void => {

@@ -4,7 +4,6 @@ import type { Score } from '../../core/statistics.js';
 import type { Tags } from '../../evolution/preferences.js';
 import type { ChatRecord, Entry, EntryOutcome, MemoryReport } from '../../memory/types.js';
 import type { Archive, Candidate, Program, StoredReplay } from '../../methods/covolve/archive.js';
-import type { Individual, Archive as RewardArchive } from '../../methods/revolve/archive.js';
 import type { Metrics, RunRecord, Spent } from '../../runs/format.js';
 import type { Clip, Rating, Round } from '../../runs/ratings.js';
 import type { Change } from '../../runs/scores.js';
@@ -31,10 +30,8 @@ export interface Run {
   imagined: { training: boolean; heldOut: boolean };
   /** It evolves programs, and so keeps no episodes. */
   evolves: boolean;
-  /** It trains a controller, and so keeps no episodes: on evolved `rewards`, with a person at the `wheel`, or otherwise. */
-  control?: 'rewards' | 'wheel' | 'plain';
-  /** The part of a person that a script plays. */
-  simulated?: 'driver' | 'rater';
+  /** It trains a controller, and so keeps no episodes: on evolved `rewards` or `rules`, with a person at the `wheel`, or otherwise. */
+  control?: 'rewards' | 'rules' | 'wheel' | 'plain';
   /** The first line of `metrics.jsonl` that cannot be read. */
   damagedLine?: number;
 }
@@ -156,10 +153,25 @@ export interface EntryPast {
   origin?: ChatRecord;
 }
 
-export interface Rewards extends Pick<RewardArchive, 'failures'> {
+/** An evolved reward or learning rule. */
+export interface Member {
+  id: string;
+  generation: number;
+  parents: string[];
+  source?: string;
+  fitness: number;
+  /** Its island now, or -1. */
+  livesOn: number;
+  heldOut?: number;
+  /** Figures from the start of training to its end. */
+  traces: Record<string, number[]>;
+  feedback?: Tags;
+}
+
+export interface Population {
   author: Author;
-  /** `livesOn` is its island now, or -1. */
-  individuals: (Individual & { fitness: number; feedback: Tags; livesOn: number })[];
+  members: Member[];
+  failures: string[];
 }
 
 /** There is a `round` while a run wants ratings, and a `pair` until it has enough. */

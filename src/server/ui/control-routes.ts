@@ -6,7 +6,6 @@ import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
 import { InputError } from '../../core/errors.js';
 import { nextPair } from '../../evolution/preferences.js';
-import { feedbackOn, fitnessIn, REWARDS, readArchive } from '../../methods/revolve/archive.js';
 import {
   countFor,
   plainId,
@@ -15,12 +14,13 @@ import {
   readForRating,
   readRatings,
   readRound,
+  stillWanted,
   writeForRating,
 } from '../../runs/ratings.js';
 import { handsSchema, turnWheel, WHEEL } from '../../runs/wheel.js';
-import type { Question, Rewards } from './api.js';
-import { authorOf, savedFile } from './evolution-files.js';
+import type { Question } from './api.js';
 import { pictures } from './pictures.js';
+import { populationOf } from './populations.js';
 import { bodyOf, queryOf } from './requests.js';
 import type { FoundRun, RunFinder } from './run-finder.js';
 
@@ -40,32 +40,30 @@ async function clipOf(run: FoundRun, id: string): Promise<string> {
   throw new HTTPException(404, { message: `This run has no clip ${id}.` });
 }
 
-async function rewardsOf(run: FoundRun): Promise<Rewards> {
-  await run.own('run.json');
-  const author = authorOf((await run.folder.readRecord()).model.name);
-  const file = await savedFile(run, REWARDS);
-  if (!file) return { author, individuals: [], failures: [] };
-  const archive = await readArchive(file);
-  const fitness = fitnessIn(archive);
-  const individuals = archive.individuals.map((one) => ({
-    ...one,
-    fitness: fitness(one.id),
-    feedback: feedbackOn(archive, one.id),
-    livesOn: archive.islands.findIndex((members) => members.includes(one.id)),
-  }));
-  return { author, individuals, failures: archive.failures };
-}
+/** The pairs that raters are watching, by the id that each rating will have. */
+type Lent = Map<string, { pair: [string, string]; askedAt: number }>;
 
-async function questionOf(run: FoundRun): Promise<Question> {
+/** A page that has not asked for this long has been closed. */
+const LENT_MS = 30_000;
+
+/** Pairs that others are watching count as ties, so that each rater is given a different one. */
+async function questionOf(run: FoundRun, ticket: string, lent: Lent): Promise<Question> {
   const file = await inInbox(run, RATING_FILES.round);
   // The run takes the file away when it has its ratings, which may be at any moment.
   const round = await readRound(file).catch((error) => (existsSync(file) ? Promise.reject(error) : undefined));
   if (!round) return { done: 0 };
   const ratings = await readRatings(await inInbox(run, RATING_FILES.ratings), () => {});
   const done = countFor(round, ratings);
-  const pair = done < round.wanted ? nextPair(round.newcomers, round.others, ratings) : undefined;
+  if (stillWanted(round, ratings) <= 0) return { round, done };
+  for (const [id, { askedAt }] of lent) {
+    if (Date.now() - askedAt > LENT_MS || ratings.some((rating) => rating.id === id)) lent.delete(id);
+  }
+  const watched = [...lent.values()].map(({ pair: [left, right] }) => ({ left, right, winner: 'tie' as const }));
+  const fresh = nextPair(round.newcomers, round.others, [...ratings, ...watched]);
   // Otherwise the newcomer would always be on the left.
-  if (done % 2 === 1) pair?.reverse();
+  if ((done + watched.length) % 2 === 1) fresh?.reverse();
+  const pair = lent.get(ticket)?.pair ?? fresh;
+  if (pair) lent.set(ticket, { pair, askedAt: Date.now() });
   return { round, done, pair };
 }
 
@@ -80,16 +78,26 @@ async function rate(run: FoundRun, rating: Omit<z.output<typeof givenRating>, 'r
 
 export function controlRoutes(finder: RunFinder): Hono {
   const runOf = (context: Context) => finder.named(queryOf(named, context).run);
+  const lentByRun = new Map<string, Lent>();
+  // In turn, so that a double click finds its first rating written.
+  let writing: Promise<unknown> = Promise.resolve();
   return new Hono()
-    .get('/rewards', async (context) => context.json(await rewardsOf(await runOf(context))))
-    .get('/question', async (context) => context.json(await questionOf(await runOf(context))))
+    .get('/population', async (context) => context.json(await populationOf(await runOf(context))))
+    .get('/question', async (context) => {
+      const [run, { ticket }] = [await runOf(context), queryOf(z.object({ ticket: plainId }), context)];
+      const lent = lentByRun.get(run.id) ?? new Map();
+      lentByRun.set(run.id, lent);
+      return context.json(await questionOf(run, ticket, lent));
+    })
     .get('/clip', async (context) => {
       const path = await clipOf(await runOf(context), queryOf(z.object({ id: plainId }), context).id);
       return context.json((await readForRating(path, clipFile)).clip);
     })
     .post('/rating', async (context) => {
       const { run, ...rating } = await bodyOf(givenRating, context);
-      await rate(await finder.named(run), rating);
+      const written = writing.then(async () => rate(await finder.named(run), rating));
+      writing = written.catch(() => {});
+      await written;
       return context.json({ id: rating.id });
     })
     .post('/wheel', async (context) => {

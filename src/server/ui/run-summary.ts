@@ -7,17 +7,12 @@ import type { MetricsReader } from './metrics-reader.js';
 import type { FoundRun } from './run-finder.js';
 
 /** A method's settings tell, whatever it is called and before it has saved anything. */
-function kindOf({ method: { settings }, model }: Run['record']): Pick<Run, 'evolves' | 'control' | 'simulated'> {
-  if ('fitnessEpisodes' in settings) {
-    return { evolves: false, control: 'rewards', simulated: settings.fitness === 'simulated' ? 'rater' : undefined };
-  }
-  if (model.name !== NO_MODEL) return { evolves: 'programOperations' in settings };
-  const { driver } = settings;
-  return {
-    evolves: false,
-    control: driver === 'keyboard' ? 'wheel' : 'plain',
-    simulated: driver === 'scripted' ? 'driver' : undefined,
-  };
+function kindOf({ method: { settings }, model }: Run['record']): Pick<Run, 'evolves' | 'control'> {
+  if (model.name === NO_MODEL) return { evolves: false, control: settings.driver === 'keyboard' ? 'wheel' : 'plain' };
+  if ('fitnessEpisodes' in settings) return { evolves: false, control: 'rewards' };
+  return 'ruleOperations' in settings
+    ? { evolves: false, control: 'rules' }
+    : { evolves: 'programOperations' in settings };
 }
 
 export async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {

@@ -1,4 +1,5 @@
 import { course } from '../../simulators/course/index.js';
+import { defineSimulator } from '../../simulators/define.js';
 import { defineDomain } from '../define.js';
 import { controls, routeLevel } from './level.js';
 import { builder, policy } from './programs.js';
@@ -45,4 +46,6 @@ The solver is a careful driver that sees only what a policy sees. It passes park
   unseen,
 });
 
-export default { ...domain, simulator: { ...course, file: import.meta.url } } as typeof domain;
+const { simulator } = defineSimulator({ ...course, file: import.meta.url });
+
+export default { ...domain, simulator } as typeof domain;

@@ -12,6 +12,7 @@ export const course: Simulator<number> = {
   maxSteps: MAX_STEPS,
   discount: 0.95,
   scenes: Object.keys(ROADS),
+  scoreRange: [0, 0.8],
   start: (random, scene) => new Drive(levelOf(scene as keyof typeof ROADS, random)),
   keyboard: {
     keys: {

@@ -35,7 +35,7 @@ export interface Attention {
 const HOLD_STEPS = 4;
 
 /** A simulated driver, who follows the simulator's advice late and with slips. All its state is in `attention`. */
-export function scriptedDriver(
+export function simulatedDriver(
   choices: number,
   { driverDelay, driverErrors }: DriverSettings,
   attention: Attention,
@@ -45,7 +45,8 @@ export function scriptedDriver(
     rest,
     watch({ outing, isDemonstration, random }) {
       if (outing.actions.length === 0) rest();
-      const advice = outing.trial.advise?.() as Advice<number>;
+      const given = outing.trial.advise?.();
+      const advice = { action: outing.choice(given?.action, 'advise'), isUrgent: Boolean(given?.isUrgent) };
       attention.seen = [...attention.seen, advice].slice(-driverDelay - 1);
       const [{ action, isUrgent } = advice] = attention.seen;
       attention.holding = isUrgent ? HOLD_STEPS + 1 : Math.max(attention.holding - 1, 0);

@@ -1,4 +1,4 @@
-import type { Rewards, Run } from '../../src/server/ui/api.js';
+import type { Member, Population, Run } from '../../src/server/ui/api.js';
 import { Authorship } from '../evolution/authorship.js';
 import { Changes, Source } from '../evolution/code.js';
 import { Empty, Loading, Notice, Scroller } from '../lib/elements.js';
@@ -8,12 +8,13 @@ import { counted, fixed } from '../lib/words.js';
 import { Rater } from './rating.js';
 import { RunChoice } from './run-choice.js';
 
-type Member = Rewards['individuals'][number];
+const isBeingRated = ({ record, status }: Run): boolean =>
+  record.method.settings.fitness === 'people' && status !== 'finished';
 
 function MemberView({ member, parent }: { member: Member; parent: Member | undefined }) {
-  const { id, parents, source, traces, feedback } = member;
+  const { id, parents, source, traces, feedback = { good: [], bad: [] } } = member;
   return (
-    <section class="card padded stack" aria-label="Reward">
+    <section class="card padded stack" aria-label="Program">
       <h2>
         {id} <small>{parents.length > 0 ? `From ${parents.join(' and ')}` : 'A fresh start'}</small>
       </h2>
@@ -31,41 +32,45 @@ function MemberView({ member, parent }: { member: Member; parent: Member | undef
   );
 }
 
-function Population({ run, route }: { run: Run; route: Route }) {
-  const { data, error } = useApi<Rewards>('control/rewards', { run: run.id }, { version: savedVersion(run) });
+function PopulationView({ run, route }: { run: Run; route: Route }) {
+  const { data, error } = useApi<Population>('control/population', { run: run.id }, { version: savedVersion(run) });
   if (error) return <Notice tone="bad">{error}</Notice>;
   if (!data) return <Loading />;
   const { author, failures } = data;
-  const members = data.individuals.toSorted((left, right) => right.fitness - left.fitness);
-  const chosen = members.find(({ id }) => id === route.get('reward')) ?? members[0];
-  if (!chosen) return <p class="card nothing">The rewards appear here after the first generation.</p>;
+  const members = data.members.toSorted((left, right) => right.fitness - left.fitness);
+  const chosen = members.find(({ id }) => id === route.get('program')) ?? members[0];
+  if (!chosen) return <p class="card nothing">The programs appear here after the first generation.</p>;
+  // Raters are the selection, which must not see it.
+  const showsHeldOut = chosen.heldOut !== undefined && !isBeingRated(run);
   return (
     <>
       {chosen.source !== undefined && <Authorship author={author} />}
       {failures.length > 0 && (
         <Notice>
-          {counted(failures.length, 'program')} failed. The last: {failures.at(-1)?.error}
+          {counted(failures.length, 'program')} failed. The last: {failures.at(-1)}
         </Notice>
       )}
       <div class="clips">
-        <Scroller label="Rewards" class="card">
+        <Scroller label="Programs" class="card">
           <table>
             <thead>
               <tr>
-                {['Reward', 'Generation', 'Island', 'Fitness', 'Held-out score'].map((name) => (
-                  <th key={name}>{name}</th>
-                ))}
+                {['Program', 'Generation', 'Island', 'Fitness', ...(showsHeldOut ? ['Held-out score'] : [])].map(
+                  (name) => (
+                    <th key={name}>{name}</th>
+                  ),
+                )}
               </tr>
             </thead>
             <tbody>
-              {members.map(({ id, generation, livesOn, fitness, validation }) => (
+              {members.map(({ id, generation, livesOn, fitness, heldOut = 0 }) => (
                 <tr key={id}>
                   <td>
                     <button
                       type="button"
                       class="quiet"
                       aria-pressed={id === chosen.id}
-                      onClick={() => route.set({ reward: id })}
+                      onClick={() => route.set({ program: id })}
                     >
                       {id}
                     </button>
@@ -73,7 +78,7 @@ function Population({ run, route }: { run: Run; route: Route }) {
                   <td>{generation}</td>
                   <td>{livesOn < 0 ? 'gone' : livesOn + 1}</td>
                   <td>{fixed(fitness)}</td>
-                  <td>{fixed(validation)}</td>
+                  {showsHeldOut && <td>{fixed(heldOut)}</td>}
                 </tr>
               ))}
             </tbody>
@@ -95,10 +100,23 @@ export function RewardsPage(props: PageProps) {
     <RunChoice {...props} title="Rewards" control="rewards" empty={empty}>
       {(run) => (
         <>
-          {run.record.method.settings.fitness === 'people' && <Rater run={run.id} />}
-          <Population run={run} route={props.route} />
+          {isBeingRated(run) && <Rater run={run.id} />}
+          <PopulationView run={run} route={props.route} />
         </>
       )}
+    </RunChoice>
+  );
+}
+
+export function RulesPage(props: PageProps) {
+  const empty = (
+    <Empty title="No run searches for learning rules" command="seasoned train discovery classic-control">
+      Start one, and the rules that survive appear here.
+    </Empty>
+  );
+  return (
+    <RunChoice {...props} title="Rules" control="rules" empty={empty}>
+      {(run) => <PopulationView run={run} route={props.route} />}
     </RunChoice>
   );
 }

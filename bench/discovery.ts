@@ -1,0 +1,106 @@
+/**
+ * A search for a learning rule with no model, and its result beside other rules at equal steps, on fresh seeds.
+ * npm run bench -- discovery [--seeds 5] [--out DIR] [--rule FILE]
+ * `driving` is held out of the search. --rule adds a rule of your own to the table. Finished searches in --out are reused.
+ */
+import { readFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { formatScore, table } from '../src/cli/terminal.js';
+import { type Rule, type Spaces, spacesOf, type TracedRule, traceRule } from '../src/control/rule.js';
+import type { Tracer } from '../src/control/tracing/tracer.js';
+import { mean, range } from '../src/core/arrays.js';
+import { deriveSeed } from '../src/core/random.js';
+import { scoreOf } from '../src/core/statistics.js';
+import { toProgram } from '../src/evolution/program.js';
+import { classicControl, discovery, discoveryBestOfN, driving, type Method, train } from '../src/index.js';
+import { a2cSettings, actorCriticRule, ppoSettings } from '../src/methods/control/actor-critic.js';
+import { dqnRule, dqnSettings } from '../src/methods/control/dqn.js';
+import { sacRule, sacSettings } from '../src/methods/control/sac.js';
+import { ruleSource } from '../src/methods/discovery/export.js';
+import { CHECKPOINTS, traceAlone } from '../src/methods/discovery/laboratory.js';
+import { discoverySettings } from '../src/methods/discovery/settings.js';
+import { trainRule } from '../src/methods/discovery/training.js';
+import { RunFolder } from '../src/runs/folder.js';
+import { pairedGain } from '../src/runs/scores.js';
+import { runBenchmark } from './lib/running.js';
+
+type Tracing = (spaces: Spaces) => Promise<TracedRule | undefined>;
+
+const SETTINGS = discoverySettings.parse({});
+const STEPS = SETTINGS.ruleSteps;
+const SHORT = { settleSteps: STEPS };
+const SIMULATORS = [...(classicControl.suite ?? []), driving.simulator ?? []].flat();
+
+function standard<Settings, Reviewed extends string>(
+  rule: (tracer: Tracer, spaces: Spaces, settings: Settings) => Rule<Reviewed>,
+  settings: Settings,
+  isDiscrete?: boolean,
+): Tracing {
+  return async (spaces) =>
+    spaces.isDiscrete === (isDiscrete ?? spaces.isDiscrete)
+      ? traceRule((tracer) => rule(tracer, spaces, settings), spaces)
+      : undefined;
+}
+
+const written =
+  (source: string): Tracing =>
+  (spaces) =>
+    traceAlone(toProgram(source), { ...spaces, steps: STEPS, width: SETTINGS.width }, { ...SETTINGS, ban: false });
+
+await runBenchmark(async () => {
+  const text = { type: 'string' } as const;
+  const { values: flags } = parseArgs({ options: { seeds: text, out: text, rule: text } });
+  async function search(method: Method) {
+    const out = join(flags.out ?? join('runs', 'discovery'), method.definition.name);
+    const { after, parts } = await train({ method, environment: classicControl, out, resume: true });
+    const run = new RunFolder(out);
+    const [scores, { spent }] = [await run.readScores('after'), await run.readRecord()];
+    const first = "first generation's best";
+    const figures = {
+      minutes: spent.seconds / 60,
+      first: parts?.[first]?.after,
+      after,
+      gain: pairedGain(scores.parts[first] ?? [], scores.tasks),
+    };
+    console.log(`${method.definition.name}, less its ${first}: ${formatScore(figures.gain, true)}`);
+    return { figures, source: (await ruleSource(run)) ?? '' };
+  }
+  const [found, bestOfN] = [await search(discovery()), await search(discoveryBestOfN())];
+  const examples = ['cg-fpd', 'df-cwp-cp'].map((name) =>
+    fileURLToPath(new URL(`../examples/rules/${name}.ts`, import.meta.url)),
+  );
+  const rules = new Map([
+    ['discovered', written(found.source)],
+    ['best-of-N', written(bestOfN.source)],
+  ]);
+  for (const file of [flags.rule ?? [], examples].flat())
+    rules.set(basename(file), written(await readFile(file, 'utf8')));
+  rules.set('ppo', standard(actorCriticRule, ppoSettings.parse(SHORT)));
+  rules.set('a2c', standard(actorCriticRule, a2cSettings.parse(SHORT)));
+  rules.set('dqn', standard(dqnRule, dqnSettings.parse(SHORT), true));
+  rules.set('sac', standard(sacRule, sacSettings.parse({}), false));
+
+  const seeds = range(Number(flags.seeds ?? 5)).map((seed) => deriveSeed('table', seed));
+  const [figures, rows] = [[] as object[], [] as string[][]];
+  for (const [name, trace] of rules) {
+    const cells: string[] = [];
+    for (const simulator of SIMULATORS) {
+      const rule = await trace(spacesOf(simulator));
+      const trainings = rule
+        ? seeds.map((seed) => trainRule(simulator, rule, { steps: STEPS, seed, checkpoints: CHECKPOINTS }))
+        : [];
+      const [final, best] = [
+        scoreOf(trainings.map((one) => ({ value: one.final }))),
+        mean(trainings.map((one) => one.best)),
+      ];
+      cells.push(rule ? `${formatScore(final)}, best ${best.toFixed(2)}` : '-');
+      if (rule) figures.push({ rule: name, simulator: simulator.name, final, best });
+    }
+    rows.push([name, ...cells]);
+    console.error(`${name}: done`);
+  }
+  console.log(table([['', ...SIMULATORS.map(({ name }) => name)], ...rows]));
+  return { benchmark: 'discovery', steps: STEPS, search: found.figures, bestOfN: bestOfN.figures, figures };
+});

@@ -1,0 +1,58 @@
+// All that a search knows, which each checkpoint keeps as `rules.json`.
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { type Fitness, ranked } from '../../evolution/islands.js';
+import { readVersioned } from '../../runs/versioned.js';
+import { trainingSchema } from './training.js';
+
+export const RULES = 'rules.json';
+const RULES_FORMAT = 1;
+
+const candidate = z.object({
+  id: z.string(),
+  generation: z.int(),
+  kind: z.enum(['first', 'mutation', 'crossover', 'refinement']),
+  parents: z.array(z.string()),
+  island: z.int(),
+  /** There is none if no try passed the smoke run. */
+  source: z.string().optional(),
+  errors: z.array(z.string()),
+  /** On the short budget. */
+  promise: z.number().optional(),
+  /** These two are of the full budget, which only survivors get. */
+  fitness: z.number().optional(),
+  trainings: z.array(trainingSchema).optional(),
+});
+
+const archiveSchema = z.object({
+  candidates: z.array(candidate),
+  islands: z.array(z.array(z.string())),
+  history: z.array(z.record(z.string(), z.number().nullable())),
+});
+
+export type Candidate = z.output<typeof candidate>;
+export type Archive = z.output<typeof archiveSchema>;
+
+export async function archiveIn(folder: string): Promise<Archive | undefined> {
+  const path = join(folder, RULES);
+  return existsSync(path) ? readVersioned(path, archiveSchema, RULES_FORMAT) : undefined;
+}
+
+export const writeArchive = (folder: string, archive: Archive): Promise<void> =>
+  writeFile(join(folder, RULES), `${JSON.stringify({ format: RULES_FORMAT, ...archive })}\n`);
+
+export const candidateOf = ({ candidates }: Archive, wanted: string | undefined): Candidate | undefined =>
+  candidates.find(({ id }) => id === wanted);
+
+export const fitnessIn =
+  (archive: Archive): Fitness =>
+  (id) =>
+    candidateOf(archive, id)?.fitness ?? 0;
+
+/** The fittest of those that had the full budget. */
+export function fittest(archive: Archive, among: (one: Candidate) => boolean = () => true): Candidate | undefined {
+  const scored = archive.candidates.filter((one) => one.fitness !== undefined && among(one)).map(({ id }) => id);
+  return candidateOf(archive, ranked(scored, fitnessIn(archive))[0]);
+}

@@ -1,0 +1,14 @@
+import { join } from 'node:path';
+import { InputError } from '../../core/errors.js';
+import { LEARNT, type RunFolder } from '../../runs/folder.js';
+import { archiveIn, fittest } from './archive.js';
+
+/** The fittest rule's source, if the run searches for rules. */
+export async function ruleSource(run: RunFolder): Promise<string | undefined> {
+  const checkpoint = await run.latestCheckpoint();
+  const archive = checkpoint && (await archiveIn(join(checkpoint.folder, LEARNT)));
+  if (!archive) return undefined;
+  const source = fittest(archive)?.source;
+  if (source === undefined) throw new InputError(`No rule of ${run.path} has worked yet.`);
+  return `// Evolved by Seasoned. To train with it, in the sandbox: seasoned train rule SIMULATOR --set file=THIS_FILE\n\n${source}`;
+}

@@ -1,0 +1,118 @@
+import { at, mean, range } from '../../core/arrays.js';
+import { InputError } from '../../core/errors.js';
+import { deriveSeed, type Random } from '../../core/random.js';
+import type { TrainingTask } from '../../environments/simulators/suite.js';
+import { withConstantsDrawn } from '../../evolution/constants.js';
+import { admit } from '../../evolution/islands.js';
+import { proposerFor } from '../../evolution/proposers.js';
+import type { Learner, MethodContext, Step } from '../../runs/method.js';
+import { MUTATOR, RANDOM_EDITS } from '../../runs/stand-ins.js';
+import { type Archive, archiveIn, type Candidate, fitnessIn, fittest, RULES, writeArchive } from './archive.js';
+import { breed, type Lineage, race } from './breeding.js';
+import { Laboratory } from './laboratory.js';
+import { describeSuite, prompts, ruleGuide } from './prompts.js';
+import { askRanges, rangesAround } from './refining.js';
+import { scorer } from './scoring.js';
+import type { SearchSettings } from './settings.js';
+
+/** What sets the search apart from its baseline. */
+export interface Search {
+  islands: number;
+  /** Without it, or before any rule has worked, a child is written afresh. */
+  chooseParents?(archive: Archive, random: Random): Pick<Lineage, 'island' | 'parents'>;
+}
+
+export async function startSearch(context: MethodContext<SearchSettings>, search: Search): Promise<Learner> {
+  const { settings, seed, folder, suite, onProgress } = context;
+  if (!suite) throw new InputError('A learning rule can be scored only in a simulator, or a suite of them.');
+  const stored = await archiveIn(folder);
+  if (!stored && context.state !== undefined)
+    throw new InputError(`The run's latest checkpoint has lost its ${RULES}.`);
+  const archive: Archive = stored ?? { candidates: [], islands: range(search.islands).map(() => []), history: [] };
+  const laboratory = new Laboratory(suite, settings, seed);
+  const [score, fitness] = [scorer(laboratory, settings.ruleSteps, seed), fitnessIn(archive)];
+  const isMutator = context.model.name === MUTATOR;
+  if (isMutator && context.training) onProgress({ kind: 'note', message: RANDOM_EDITS });
+
+  async function generation({ index, random, generate }: Step): Promise<Candidate[]> {
+    const propose = proposerFor(isMutator ? undefined : generate, { ...settings, repairPrompt: prompts.repair });
+    const nursery = { archive, laboratory, settings, propose, seed, guide: ruleGuide(laboratory.simulators, settings) };
+    const isFounding = archive.islands.flat().length === 0;
+    const lineages = range(settings.children).map((place) => ({
+      id: `g${index}-${place + 1}`,
+      generation: index,
+      ...((!isFounding && search.chooseParents?.(archive, random)) || { island: 0, parents: [] }),
+    }));
+    const children = await Promise.all(lineages.map((lineage) => breed(nursery, lineage)));
+    await race(laboratory, children, settings.survivors);
+    archive.candidates.push(...children);
+    for (const [place, child] of children.filter((one) => one.fitness !== undefined).entries()) {
+      if (isFounding) child.island = place % search.islands;
+      const members = at(archive.islands, child.island);
+      archive.islands[child.island] = isFounding
+        ? [...members, child.id]
+        : admit(members, child.id, fitness, settings.islandSize);
+    }
+    return children;
+  }
+
+  /** The structure stays, and whole sets of constants are drawn. One replaces the best only by being fitter. */
+  async function refine({ id, source = '', island }: Candidate, { index, random, generate }: Step): Promise<void> {
+    const request = {
+      seed: deriveSeed(seed, index, 'ranges'),
+      temperature: settings.temperature,
+      maxTokens: settings.programTokens,
+    };
+    const ranges = isMutator
+      ? rangesAround(source)
+      : await askRanges(generate, source, describeSuite(laboratory.simulators, settings), request);
+    if (Object.keys(ranges).length === 0) {
+      return onProgress({
+        kind: 'warning',
+        message: 'The best rule is not refined, as no range was given for any constant of it.',
+      });
+    }
+    const draws = range(settings.refinements).map((place): Candidate => {
+      const lineage = { id: `g${index}-refined-${place + 1}`, generation: index, island, parents: [id] };
+      return { ...lineage, kind: 'refinement', source: withConstantsDrawn(source, ranges, random), errors: [] };
+    });
+    await race(laboratory, draws, settings.survivors);
+    archive.candidates.push(...draws);
+  }
+
+  return {
+    async step(step) {
+      const children = await generation(step);
+      const [best, valid] = [fittest(archive), children.filter(({ source }) => source !== undefined)];
+      const survivors = children.flatMap((child) => child.fitness ?? []);
+      if (survivors.length === 0) {
+        const last = children.flatMap(({ errors }) => errors).at(-1);
+        onProgress({ kind: 'warning', message: `No rule of generation ${step.index} worked. The last error: ${last}` });
+      }
+      const refines = best !== undefined && settings.refinements > 0 && step.isLast();
+      if (refines) await refine(best, step);
+      const row = {
+        ...(best && { bestFitness: fitness(best.id) }),
+        ...(survivors.length > 0 && { childFitness: mean(survivors) }),
+        validRate: valid.length / (valid.length + children.flatMap(({ errors }) => errors).length),
+        ...(refines && { refinedFitness: fittest(archive)?.fitness ?? 0 }),
+      };
+      archive.history.push({ generation: step.index, ...row });
+      return row;
+    },
+
+    evaluate(attempts) {
+      const [founder] = archive.candidates.filter((one) => one.fitness !== undefined);
+      const first = fittest(archive, (one) => one.generation === founder?.generation && one.kind === 'first');
+      const tasks = new Set(attempts.map(({ task }) => task as TrainingTask));
+      return score(fittest(archive)?.source, first?.source, [...tasks]);
+    },
+
+    async save(checkpoint) {
+      await writeArchive(checkpoint, archive);
+      return { generations: archive.history.length };
+    },
+    report: () => archive.history,
+    close: () => laboratory.close(),
+  };
+}

@@ -1,0 +1,46 @@
+// The thread in which a rule is traced and trained.
+import { DivergedError } from '../../control/apprentice.js';
+import { spacesOf } from '../../control/rule.js';
+import type { Assignment } from '../../control/tracing/kit.js';
+import { at } from '../../core/arrays.js';
+import { InputError, messageOf, RunError } from '../../core/errors.js';
+import { serve } from '../../evolution/pool.js';
+import { ProgramError } from '../../evolution/program.js';
+import { Sandbox } from '../../evolution/sandbox.js';
+import { loadWorld } from '../../evolution/worlds.js';
+import type { RuleLimits } from './settings.js';
+import { traceProgram } from './tracing.js';
+import { type Course, trainRule } from './training.js';
+
+export interface WorkerData {
+  simulators: { file: string; name: string }[];
+  limits: RuleLimits;
+}
+
+/** To trace a rule and no more, or to train it in the simulator at a place. */
+export type Job = { source: string } & ({ assignment: Assignment } | { simulator: number; course: Course });
+
+/** A graph that asks for too much, or is not one that tracing would make, fails in the machine. */
+const isTheRules = (error: unknown): boolean =>
+  error instanceof DivergedError ||
+  error instanceof RangeError ||
+  (error instanceof Error && error.name === 'RuntimeError');
+
+void serve<WorkerData, Job>(async ({ simulators: named, limits }, beat) => {
+  const simulators = await Promise.all(named.map((one) => loadWorld('simulator', one)));
+  const sandbox = new Sandbox(limits);
+  return async (job) => {
+    if ('assignment' in job) return traceProgram(sandbox, job.source, job.assignment, limits);
+    const simulator = at(simulators, job.simulator);
+    try {
+      const assignment = { ...spacesOf(simulator), steps: job.course.steps, width: limits.width };
+      return trainRule(simulator, await traceProgram(sandbox, job.source, assignment, limits), job.course, beat);
+    } catch (error) {
+      if (error instanceof ProgramError || isTheRules(error))
+        throw new ProgramError(`On ${simulator.name}: ${messageOf(error)}`);
+      throw error instanceof InputError
+        ? error
+        : new RunError(`The simulator ${simulator.name} failed: ${messageOf(error)}`);
+    }
+  };
+});

@@ -1,0 +1,245 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { spacesOf, traceRule } from '../../src/control/rule.js';
+import { range } from '../../src/core/arrays.js';
+import { createRandom } from '../../src/core/random.js';
+import { constantsOf, withConstantsDrawn } from '../../src/evolution/constants.js';
+import { grafted } from '../../src/evolution/crossover.js';
+import { distanceBetween } from '../../src/evolution/distance.js';
+import { chooseParents } from '../../src/evolution/islands.js';
+import { toProgram } from '../../src/evolution/program.js';
+import { Sandbox } from '../../src/evolution/sandbox.js';
+import { cartpole, discovery, pendulum, train } from '../../src/index.js';
+import { a2cSettings, actorCriticRule, ppoSettings } from '../../src/methods/control/actor-critic.js';
+import { dqnRule, dqnSettings } from '../../src/methods/control/dqn.js';
+import { sacRule, sacSettings } from '../../src/methods/control/sac.js';
+import { bannedIn } from '../../src/methods/discovery/ban.js';
+import { Laboratory } from '../../src/methods/discovery/laboratory.js';
+import { FRAME, MECHANISMS } from '../../src/methods/discovery/mechanisms.js';
+import { rangesIn } from '../../src/methods/discovery/refining.js';
+import { discoverySettings } from '../../src/methods/discovery/settings.js';
+import { traceProgram } from '../../src/methods/discovery/tracing.js';
+import { trainRule } from '../../src/methods/discovery/training.js';
+import { learnt } from '../control/support.js';
+import { cli, cliJson } from '../support/cli.js';
+import { near } from '../support/numbers.js';
+import { scriptedModel } from '../support/scripted-model.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+
+const settings = discoverySettings.parse({});
+const sandbox = new Sandbox(settings);
+const trace = (source: string, { simulator } = cartpole, limits = {}) =>
+  traceProgram(sandbox, source, { ...spacesOf(simulator), steps: 400, width: 8 }, { ...settings, ...limits });
+
+/** A rule whose loss is `loss`, with any of its parts replaced. */
+const ruleWith = (loss: string, parts = '') => `const RATE = 0.01;
+function rule(kit) {
+  const { policy } = kit, value = kit.network([kit.observations, 1]), step = kit.adam(policy.variables);
+  return {
+    schedule: { kind: 'rollout', size: 20, batch: 20, epochs: 1 },
+    explore: () => kit.randomAction(1),
+    learn({ observation, action, reward, next, extra }) {
+      const loss = (${loss}).mean();
+      return { loss, gradNorm: step(loss, RATE) };
+    }, ${parts}
+  };
+}`;
+const PLAIN = 'policy(observation).square()';
+
+describe('a rule from the sandbox', () => {
+  it.each([
+    [ruleWith('observation.matmul(next)'), /matmul needs.*20x4 and 20x4.*\(line 8\)/],
+    [
+      ruleWith(PLAIN, 'explore: (observation) => policy(observation)'),
+      /explore\(\) must return one action, which is 1x1 here, and returned 1x2/,
+    ],
+    [ruleWith(PLAIN, 'learn: () => ({ loss: 1 })'), /The loss that learn\(\) returns is not a tensor/],
+    [ruleWith('kit.uniform(30000, 30000).sum().mul(policy(observation))'), /times as much for each simulator step/],
+    [
+      ruleWith(PLAIN, "schedule: { kind: 'replay', size: 1e9, batch: 4, after: 0, every: 1, updates: 1 }"),
+      /more than 256 MB/,
+    ],
+    [
+      ruleWith(PLAIN, "schedule: { kind: 'replay', size: 9, batch: 4, after: 0, every: 0, updates: 1 }"),
+      /schedule.every/,
+    ],
+    [ruleWith('(() => { for (;;); })()'), /ran past 10000000 operations/],
+    [ruleWith(`(reward.nodes[reward.exp().id].rows = 9999, ${PLAIN})`), /nodes do not fit together/],
+    ['function rule() { return process.env; }', /process.* is not defined/],
+    ['function rule() { return { fitness: 1 }; }', /must return \{ schedule, explore, learn \}/],
+  ])('is refused with its reason: %#', (source, reason) => expect(trace(source)).rejects.toThrow(reason));
+
+  const assembled = range(4).map((version) =>
+    Object.values(MECHANISMS).reduce((source, ways) => grafted(source, ways[version % ways.length]), FRAME),
+  );
+  const examples = ['cg-fpd', 'df-cwp-cp'].map((name) =>
+    toProgram(readFileSync(new URL(`../../examples/rules/${name}.ts`, import.meta.url), 'utf8')),
+  );
+  it.each([...assembled, ...examples])(
+    'keeps to the ban, and moves its policy with choices and with dials: %#',
+    async (source) => {
+      for (const environment of [cartpole, pendulum]) {
+        const { curves } = trainRule(environment.simulator, await trace(source, environment), {
+          steps: 400,
+          seed: 0,
+          checkpoints: 2,
+        });
+        expect(curves.weightNorm[1]).not.toBe(curves.weightNorm[0]);
+      }
+    },
+  );
+});
+
+describe('the ban', () => {
+  it.each([
+    ['dqn', dqnRule, dqnSettings, cartpole, [/temporal-difference/]],
+    ['sac', sacRule, sacSettings, pendulum, [/temporal-difference/]],
+    [
+      'ppo',
+      actorCriticRule,
+      ppoSettings,
+      cartpole,
+      [/temporal-difference/, /discounted returns/, /policy gradient/, /entropy/],
+    ],
+    ['a2c', actorCriticRule, a2cSettings, pendulum, [/temporal-difference/, /discounted returns/, /policy gradient/]],
+  ])('finds what %s is made of', (_, rule, schema, { simulator }, mechanisms) => {
+    const { graph } = traceRule((tracer, spaces) => rule(tracer, spaces, schema.parse({})), spacesOf(simulator));
+    expect(bannedIn(graph)).toEqual(expect.arrayContaining(mechanisms.map((text) => expect.stringMatching(text))));
+  });
+
+  it('refuses REINFORCE unless it is off, and lets a model of the reward be', async () => {
+    const reinforce = ruleWith(
+      'policy(observation).logSoftmax().pick(action).mul(extra).neg()',
+      'review: ({ reward }) => ({ extra: reward.discounted(0.9) })',
+    );
+    await expect(trace(reinforce)).rejects.toThrow(/breaks the ban, with discounted returns.*and a policy gradient/);
+    await expect(trace(reinforce, cartpole, { ban: false })).resolves.toBeDefined();
+    await expect(
+      trace(ruleWith('value(next).sub(reward).square().add(value(observation).square())')),
+    ).resolves.toBeDefined();
+  });
+});
+
+describe('the arithmetic of a search', () => {
+  it("averages returns that are brought into each simulator's range", async () => {
+    const ranges = [
+      [0, 500],
+      [-200, -70],
+      [-500, 0],
+      [0, 300],
+      [0, 7000],
+    ];
+    const simulators = ranges.map((scoreRange, place) => ({ name: `${place}`, file: 'file:///unused', scoreRange }));
+    const trainings = [500, -109, -80, 240, 2100].map((best, place) => ({ simulator: `${place}`, best, final: -1000 }));
+    const fitnessBy = (measure: string) =>
+      new Laboratory(simulators as never, { ...settings, measure } as never, 0).fitnessOf(trainings as never);
+    expect([fitnessBy('best'), fitnessBy('final')]).toEqual(near([0.728, 0], 9));
+  });
+
+  it('draws a second parent by fitness and distance, and never the first again', () => {
+    const [fitness, distances, random] = [{ A: 0.728, B: 0.7, C: 0.55 }, { B: 0.05, C: 0.8 }, createRandom(0)];
+    const breeding = {
+      crossover: 1,
+      temperature: 1,
+      mating: { diversity: 0.5, distance: (_, id) => distances[id] ?? 0 },
+    };
+    const pairs = range(30_000).map(
+      () => chooseParents([['A', 'B', 'C']], (id) => fitness[id], breeding, random).parents,
+    );
+    const mates = pairs.filter(([first]) => first === 'A').map(([, second]) => second);
+    expect(['A', 'B', 'C'].map((id) => mates.filter((mate) => mate === id).length / mates.length)).toEqual(
+      near([0, 0.4256, 0.5744], 1.6),
+    );
+  });
+
+  it('measures distance in tokens, whatever things are called', () => {
+    expect(distanceBetween('const a = b.mul(2); // one', 'const  x=y.mul(2);')).toBe(0);
+    expect(distanceBetween('const a = b.mul(2);', 'const a = b.add(3);')).toBe(0.2);
+  });
+
+  it('draws constants within their ranges, whole ones whole and scales by their logarithm', () => {
+    const source = 'const RATE = 1e-3, COUNT = 4;\nconst KEPT = -2.5;\nfunction f() { const inner = 1; }';
+    const ranges = rangesIn('Not {"RATE": 1}, but {"RATE": [0.1, 0.00001], "COUNT": [2, 6], "inner": [5, 9]}', source);
+    expect(ranges).toEqual({ RATE: [0.00001, 0.1], COUNT: [2, 6] });
+    const draws = range(400).map((seed) =>
+      constantsOf(withConstantsDrawn(source, ranges, createRandom(seed))).map(({ value }) => value),
+    );
+    expect(draws.filter(([rate]) => rate < 0.001).length / 400).toBeCloseTo(0.5, 0.8);
+    expect(new Set(draws.flatMap(([, ...rest]) => rest))).toEqual(new Set([2, 3, 4, 5, 6, -2.5]));
+  });
+});
+
+it('lets bad rules fail alone, feeds curves and errors back, and refines the best at the end', async () => {
+  const block = (source: string): string => `\`\`\`js\n${source}\n\`\`\``;
+  const replies = [
+    ...['policy(observation).div(0)', PLAIN].map((loss) => block(ruleWith(loss))),
+    block('function rule() { /^(a+)+$/.test("a".repeat(60) + "b"); }'),
+    block(ruleWith('policy(next).square()')),
+    '{ "RATE": [0.1, 0.2] }',
+  ];
+  const model = scriptedModel(() => replies[model.requests.length - 1]);
+  const small = {
+    children: 2,
+    survivors: 1,
+    trainings: 1,
+    ruleSteps: 100,
+    width: 4,
+    repairs: 0,
+    refinements: 2,
+    workers: 1,
+  };
+  const { run, report, parts } = await train({
+    method: discovery({ ...small, programSeconds: 5 }),
+    environment: cartpole,
+    model,
+    steps: 2,
+    out: join(temporaryTree(), 'run'),
+  });
+  const { candidates } = await learnt(run, 'rules.json');
+  expect(candidates.map(({ kind }) => kind)).toEqual([
+    'first',
+    'first',
+    'mutation',
+    'mutation',
+    'refinement',
+    'refinement',
+  ]);
+  expect([candidates[0].errors[0], candidates[2].errors[0]]).toEqual([
+    expect.stringMatching(/On cartpole: Learning diverged/),
+    expect.stringMatching(/ran (past|for more)/),
+  ]);
+  expect(model.requests[2].messages[0].content).toMatch(
+    /cartpole: final score [\d.]+\n {2}score: .*\n {2}loss: .*\n {2}gradNorm: .*\n {2}weightNorm: /,
+  );
+  const refined = candidates.slice(4);
+  expect(refined.map(({ source }) => constantsOf(source)[0].value)).toEqual(near([0.15, 0.15], 1));
+  expect(
+    refined.map(({ promise, fitness }) => [promise, fitness].filter((value) => value !== undefined).length).sort(),
+  ).toEqual([1, 2]);
+  expect(report.map((row) => 'refinedFitness' in row)).toEqual([false, true]);
+  expect(parts["first generation's best"].after.n).toBe(5);
+});
+
+it("searches a user's suite with no model, and the exported rule trains on another simulator", async () => {
+  const folder = temporaryTree({
+    'suite.ts': `import { cartpole, defineSuite, pendulum } from 'seasoned';
+      export default defineSuite({ name: 'pair', simulators: [cartpole, pendulum] });`,
+  });
+  const sets = 'children=2 survivors=2 trainings=1 ruleSteps=240 width=8 refinements=0 workers=1 testTasks=2'.replace(
+    /\S+/g,
+    '--set $&',
+  );
+  await cliJson(folder, `train discovery suite.ts --steps 1 --out run ${sets}`);
+  const { after } = await cliJson(folder, 'resume run --steps 2');
+  expect(await cliJson(folder, 'eval --run run')).toMatchObject(after);
+  const { path } = await cliJson(folder, 'export run --as code');
+  const corridor = fileURLToPath(new URL('../../examples/corridor.ts', import.meta.url));
+  const { gain } = await cliJson(folder, 'train rule', [corridor], '--steps 1 --set', [`file=${path}`]);
+  expect(gain.mean).not.toBe(0);
+  expect(await cli(folder, 'train rule cartpole --set file=suite.ts')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/suite.ts fails. Its default export has no name/),
+  });
+});
