@@ -8,7 +8,8 @@ const MODEL_RATE = 0.004;
 const MODEL_WIDTH = 32;
 const BATCH = 32;
 const DREAMS = 16;
-const HORIZON = 6;
+const HORIZON = 8;
+const STRIDE = 2.0;
 const LEARN_EVERY = 8;
 const EXPLORING = 0.3;
 const HABIT = 0.2;
@@ -40,6 +41,7 @@ function rule(kit) {
         centre.set(centre.value.toward(values.mean(0), share));
         square.set(square.value.toward(values.sub(centre.value).square().mean(0), share));
       },
+      lean: () => centre.value.div(spread().add(1e-4)).mul(0.25).tanh(),
       into: (values) => values.sub(centre.value).div(spread().add(1e-4)),
       back: (scaled) => scaled.mul(spread()).add(centre.value),
     };
@@ -47,9 +49,11 @@ function rule(kit) {
   const predict = (state, encoded) => model(scales.state.into(state).concat(encoded));
   function imagine(state, encoded) {
     const outputs = predict(state, encoded);
-    const next = state.add(scales.change.back(outputs.slice(0, observations)));
+    const next = state.add(scales.change.back(outputs.slice(0, observations)).mul(STRIDE));
     const [reward, ending] = [outputs.slice(observations, observations + 1), outputs.slice(observations + 1)];
-    return { next, reward, ending, change: outputs.slice(0, observations), place: scales.state.into(next) };
+    // Near 1 where every step pays alike, and near -1 where every step costs.
+    const comfort = scales.reward.lean();
+    return { next, reward, ending, comfort, change: outputs.slice(0, observations), place: scales.state.into(next) };
   }
   function dream(start, actionAt) {
     let [state, total] = [start, kit.constant(0)];
@@ -112,21 +116,23 @@ export const MECHANISMS: Record<string, string[]> = {
 }`,
   ],
   worth: [
-    `function worth({ reward, ending }) {
-  // Earn reward, and keep the episode going.
-  return reward.sub(ending.softplus().mul(SURVIVAL));
+    `function worth({ reward, ending, comfort }) {
+  // Earn reward. Put off the end where steps pay, and hasten it where they cost.
+  return reward.sub(ending.softplus().mul(comfort).mul(SURVIVAL));
+}`,
+    `function worth({ reward, ending, comfort, place }) {
+  // Keep near the usual states where steps pay, and get away from them where they cost.
+  const strangeness = place.square().mean(1).add(1).log();
+  return reward.sub(ending.softplus().mul(SURVIVAL).add(strangeness.mul(NOVELTY)).mul(comfort));
+}`,
+    `function worth({ reward, ending, comfort, change }) {
+  // Keep still where steps pay, and move where they cost.
+  const motion = change.square().mean(1).add(1).log();
+  return reward.sub(ending.softplus().mul(SURVIVAL).add(motion.mul(NOVELTY)).mul(comfort));
 }`,
     `function worth({ reward, ending, place }) {
-  // Also seek states that are far from the usual ones.
+  // Keep the episode going, and seek states that are far from the usual ones.
   return reward.sub(ending.softplus().mul(SURVIVAL)).add(place.square().mean(1).add(1).log().mul(NOVELTY));
-}`,
-    `function worth({ reward, ending, change }) {
-  // Also seek motion.
-  return reward.sub(ending.sigmoid().mul(SURVIVAL)).add(change.square().mean(1).add(1).log().mul(NOVELTY));
-}`,
-    `function worth({ reward, ending, place }) {
-  // Also keep near the usual states, where the model can be trusted.
-  return reward.sub(ending.sigmoid().mul(SURVIVAL)).sub(place.square().mean(1).add(1).log().mul(NOVELTY));
 }`,
   ],
   improve: [
