@@ -17,8 +17,11 @@ const RATE = 0.003;
 
 export function rule(kit: RuleKit): LearningRule {
   const { policy, observations, actions } = kit;
-  const encoder = kit.network([observations, 32, LATENT]);
-  const dynamics = kit.network([LATENT + actions, 32, LATENT + 2]);
+  // The usual size of each observation, of its change and of the reward, so that the models work near 1.
+  const sizes = kit.variable(kit.constant(1, 1, 2 * observations + 1));
+  const encoder = kit.network([observations, LATENT]);
+  const encoded = (state: Tensor): Tensor => encoder(state.div(sizes.value.slice(0, observations)));
+  const dynamics = kit.network([LATENT + actions, 48, LATENT + 2]);
   const decoder = kit.network([LATENT, observations]);
   const fitWorld = kit.adam(
     [encoder, dynamics, decoder].flatMap(({ variables }) => variables),
@@ -39,10 +42,10 @@ export function rule(kit: RuleKit): LearningRule {
       .transpose()
       .matmul(rows);
 
-  function advance(latent: Tensor, encoded: Tensor): { next: Tensor; reward: Tensor; ending: Tensor } {
-    const outputs = dynamics(latent.concat(encoded));
+  function advance(latent: Tensor, action: Tensor): { next: Tensor; reward: Tensor; ending: Tensor } {
+    const outputs = dynamics(latent.concat(kit.encode(action)));
     return {
-      next: latent.add(outputs.slice(0, LATENT)),
+      next: latent.add(outputs.slice(0, LATENT).mul(0.2)),
       reward: outputs.slice(LATENT, LATENT + 1),
       ending: outputs.slice(LATENT + 1),
     };
@@ -52,19 +55,16 @@ export function rule(kit: RuleKit): LearningRule {
   function scoreOf(start: Tensor, plans: Tensor): Tensor {
     let [latent, score] = [start, kit.constant(0)];
     for (let step = 0; step < HORIZON; step++) {
-      const { next, reward, ending } = advance(
-        latent,
-        kit.encode(kit.choose(plans.slice(step * actions, (step + 1) * actions))),
-      );
+      const { next, reward, ending } = advance(latent, kit.choose(plans.slice(step * actions, (step + 1) * actions)));
       const jump = next.sub(latent).square().mean(1);
-      score = score.add(reward).sub(ending.sigmoid().mul(SURVIVAL)).sub(jump.mul(CONSISTENCY));
+      score = score.add(reward).sub(ending.softplus().mul(SURVIVAL)).sub(jump.mul(CONSISTENCY));
       latent = next;
     }
     return score.reshape(STARTS, PLANS);
   }
 
   function plannedAction(starts: Tensor): Tensor {
-    const latent = eachPlan(encoder(starts));
+    const latent = eachPlan(encoded(starts));
     const own = policy(starts).clamp(-1, 1);
     let centre = Array.from({ length: HORIZON }, () => own).reduce((all, one) => all.concat(one));
     let spread = kit.constant(1.5, STARTS, centre.columns);
@@ -88,11 +88,14 @@ export function rule(kit: RuleKit): LearningRule {
     explore: (observation) => kit.choose(policy(observation).add(kit.normal(1, actions).mul(0.5))),
     learn({ observation, action, reward, next, ended }, clock) {
       const rate = clock.div(kit.steps).not().max(0.1).mul(RATE);
-      const imagined = advance(encoder(observation), kit.encode(action));
+      const change = next.sub(observation);
+      sizes.set(sizes.value.toward(observation.concat(change).concat(reward).abs().mean(0).mul(2).add(1e-4), 0.02));
+      const latent = encoded(observation);
+      const imagined = advance(latent, action);
       const misfits = [
-        imagined.next.sub(encoder(next).detach()),
-        decoder(imagined.next).sub(next),
-        imagined.reward.sub(reward),
+        imagined.next.sub(encoded(next)).mul(5),
+        decoder(imagined.next.sub(latent).mul(5)).sub(change.div(sizes.value.slice(observations, 2 * observations))),
+        imagined.reward.sub(reward.div(sizes.value.slice(2 * observations))),
       ];
       const crossEntropy = imagined.ending.softplus().sub(imagined.ending.mul(ended)).mean();
       const loss = misfits.reduce((total, misfit) => total.add(misfit.square().mean()), crossEntropy);

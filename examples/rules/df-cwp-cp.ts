@@ -11,6 +11,7 @@ const DOUBT_COST = 0.1;
 const CONTROL_BONUS = 0.05;
 const FAST_PULL = 0.05;
 const SLOW_PULL = 0.01;
+const CALM = 0.001;
 const RATE = 0.003;
 
 export function rule(kit: RuleKit): LearningRule {
@@ -18,14 +19,19 @@ export function rule(kit: RuleKit): LearningRule {
   // The change of state, the reward and the ending, and then a confidence in each.
   const world = kit.network([observations + actions, 48, 48, observations + 5]);
   const [fast, slow] = [policy.copy(), policy.copy()];
-  const rewardScale = kit.variable(kit.constant(1));
+  const usualReward = kit.variable(kit.constant(0));
+  // The usual size of each observation, of its change and of the reward's swing, so that the model works near 1.
+  const sizes = kit.variable(kit.constant(1, 1, 2 * observations + 1));
+  const stateSize = (): Tensor => sizes.value.slice(0, observations);
+  const changeSize = (): Tensor => sizes.value.slice(observations, 2 * observations);
+  const swingSize = (): Tensor => sizes.value.slice(2 * observations);
   const fitWorld = kit.adam(world.variables, { maxNorm: 5 });
   const fitPolicy = kit.adam(policy.variables, { maxNorm: 1 });
 
   function predict(state: Tensor, encoded: Tensor): Record<'next' | 'reward' | 'ending' | 'confidence', Tensor> {
-    const outputs = world(state.concat(encoded));
+    const outputs = world(state.div(stateSize()).concat(encoded));
     return {
-      next: state.add(outputs.slice(0, observations).mul(0.2)),
+      next: state.add(outputs.slice(0, observations).mul(changeSize())),
       reward: outputs.slice(observations, observations + 1),
       ending: outputs.slice(observations + 1, observations + 2),
       confidence: outputs.slice(observations + 2).sigmoid(),
@@ -37,7 +43,10 @@ export function rule(kit: RuleKit): LearningRule {
     for (let step = 0; step < HORIZON; step++) {
       const { next, reward, ending, confidence } = predict(state, step === 0 ? first : kit.soften(policy(state)));
       const trust = confidence.slice(0, 1).mul(confidence.slice(1, 2)).mul(confidence.slice(2)).detach();
-      const worth = reward.sub(ending.sigmoid().mul(ENDING_COST)).sub(trust.not().mul(DOUBT_COST));
+      const worth = reward
+        .mul(swingSize().tanh())
+        .sub(ending.sigmoid().mul(ENDING_COST))
+        .sub(trust.not().mul(DOUBT_COST));
       score = score.add(
         worth
           .mul(trust)
@@ -54,11 +63,18 @@ export function rule(kit: RuleKit): LearningRule {
     explore: (observation) => kit.choose(policy(observation)).toward(kit.randomAction(1), kit.uniform(1, 1).lt(0.2)),
     learn({ observation, action, reward, next, ended }, clock) {
       const rate = clock.div(kit.steps).not().max(0.1).mul(RATE);
-      rewardScale.set(rewardScale.value.toward(reward.abs().mean().add(1e-3), 0.01));
+      usualReward.set(usualReward.value.toward(reward.mean(), 0.1));
+      const swing = reward.sub(usualReward.value);
+      sizes.set(
+        sizes.value.toward(
+          observation.concat(next.sub(observation)).concat(swing).abs().mean(0).mul(2).add(1e-4),
+          0.02,
+        ),
+      );
       const guess = predict(observation, kit.encode(action));
       const errors = [
-        guess.next.sub(next).mul(5).square().mean(1),
-        guess.reward.sub(reward.div(rewardScale.value.mul(2))).square(),
+        guess.next.sub(next).div(changeSize()).square().mean(1),
+        guess.reward.sub(swing.div(swingSize().max(0.05))).square(),
         guess.ending.softplus().sub(guess.ending.mul(ended)),
       ].reduce((all, one) => all.concat(one));
       const loss = errors.add(guess.confidence.sub(errors.detach().neg().exp()).square()).mean();
@@ -73,7 +89,8 @@ export function rule(kit: RuleKit): LearningRule {
         .sub(fast(observation))
         .square()
         .mul(FAST_PULL)
-        .add(outputs.sub(slow(observation)).square().mul(SLOW_PULL));
+        .add(outputs.sub(slow(observation)).square().mul(SLOW_PULL))
+        .add(outputs.square().mul(CALM));
       const gradNorm = fitPolicy(pull.mean(1).sub(score).sub(control.mul(CONTROL_BONUS)).mean(), rate);
       fast.follow(policy, 0.1);
       slow.follow(policy, 0.01);
