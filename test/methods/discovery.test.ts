@@ -11,7 +11,7 @@ import { distanceBetween } from '../../src/evolution/distance.js';
 import { chooseParents } from '../../src/evolution/islands.js';
 import { toProgram } from '../../src/evolution/program.js';
 import { Sandbox } from '../../src/evolution/sandbox.js';
-import { cartpole, discovery, pendulum, train } from '../../src/index.js';
+import { cartpole, classicControl, discovery, pendulum, train } from '../../src/index.js';
 import { a2cSettings, actorCriticRule, ppoSettings } from '../../src/methods/control/actor-critic.js';
 import { dqnRule, dqnSettings } from '../../src/methods/control/dqn.js';
 import { sacRule, sacSettings } from '../../src/methods/control/sac.js';
@@ -220,6 +220,18 @@ it('lets bad rules fail alone, feeds curves and errors back, and refines the bes
   ).toEqual([1, 2]);
   expect(report.map((row) => 'refinedFitness' in row)).toEqual([false, true]);
   expect(parts["first generation's best"].after.n).toBe(5);
+});
+
+it('loads the simulators of a suite that share their TypeScript imports', async () => {
+  const sizes = { children: 1, survivors: 1, trainings: 1, ruleSteps: 240, width: 8, refinements: 0, workers: 1 };
+  const { after } = await train({
+    method: discovery(sizes),
+    environment: classicControl,
+    steps: 1,
+    runSettings: { testTasks: 4 },
+    out: join(temporaryTree(), 'run'),
+  });
+  expect(after.n).toBe(4);
 });
 
 it("searches a user's suite with no model, and the exported rule trains on another simulator", async () => {

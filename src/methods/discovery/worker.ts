@@ -4,6 +4,7 @@ import { spacesOf } from '../../control/rule.js';
 import type { Assignment } from '../../control/tracing/kit.js';
 import { at } from '../../core/arrays.js';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
+import type { Simulator } from '../../core/simulator.js';
 import { serve } from '../../evolution/pool.js';
 import { ProgramError } from '../../evolution/program.js';
 import { Sandbox } from '../../evolution/sandbox.js';
@@ -27,7 +28,9 @@ const isTheRules = (error: unknown): boolean =>
   (error instanceof Error && error.name === 'RuntimeError');
 
 void serve<WorkerData, Job>(async ({ simulators: named, limits }, beat) => {
-  const simulators = await Promise.all(named.map((one) => loadWorld('simulator', one)));
+  // In turn: TypeScript files that are loaded at once see each other's shared imports half made.
+  const simulators: Simulator[] = [];
+  for (const one of named) simulators.push(await loadWorld('simulator', one));
   const sandbox = new Sandbox(limits);
   return async (job) => {
     if ('assignment' in job) return traceProgram(sandbox, job.source, job.assignment, limits);
