@@ -7,6 +7,9 @@ export default defineSimulator<number[]>({
   observations: 2,
   actions: { dials: 1 },
   maxSteps: 50,
+  // These two are needed only to search for learning rules in it, or to score them.
+  file: import.meta.url,
+  scoreRange: [0, 50],
   start(random) {
     let [place, speed] = [2 * random() - 1, 0];
     return {

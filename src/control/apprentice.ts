@@ -89,7 +89,9 @@ export class Apprentice {
   /** Its best actions as they are now, apart from all that it needs to learn. */
   freeze(): StoredController {
     const { observations, actions, isDiscrete } = this.rule.spaces;
-    return { spaces: { observations, actions, isDiscrete }, graph: this.#machine.frozen('act') };
+    const graph = this.#machine.frozen('act');
+    for (const { values = [] } of graph.nodes) this.#finite('weight', values);
+    return { spaces: { observations, actions, isDiscrete }, graph };
   }
 
   get state(): ApprenticeState {

@@ -30,7 +30,8 @@ function routineCost({ nodes, routines }: Graph, name: string): number {
     if (node.op === 'matmul') return FOR_A_NODE + cellsOf(node) * at(sources, 0).columns;
     return FOR_A_NODE + Math.max(...[node, ...sources].map(cellsOf)) * (FOR_A_CELL[node.op] ?? USUAL_CELL);
   });
-  return sum(costs);
+  // Even an empty routine takes time to call.
+  return Math.max(sum(costs), FOR_A_NODE);
 }
 
 /** What a rule needs for one simulator step, on average, and for the steps that it stores. Both are known before it runs. */

@@ -40,8 +40,13 @@ const request = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
+const MOST_ISSUES = 8;
+
 export function describeIssues({ issues }: z.ZodError): string {
-  return issues.map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message)).join('; ');
+  const shown = issues
+    .slice(0, MOST_ISSUES)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message));
+  return [...shown, ...(issues.length > MOST_ISSUES ? [`${issues.length - MOST_ISSUES} more`] : [])].join('; ');
 }
 
 function checked<T>(schema: z.ZodType<T>, value: unknown, expectation: string): T {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { spacesOf, traceRule } from '../../src/control/rule.js';
 import { range } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
@@ -67,6 +67,15 @@ describe('a rule from the sandbox', () => {
     ],
     [ruleWith('(() => { for (;;); })()'), /ran past 10000000 operations/],
     [ruleWith(`(reward.nodes[reward.exp().id].rows = 9999, ${PLAIN})`), /nodes do not fit together/],
+    ['', /must define function rule\(kit\)/],
+    [ruleWith(PLAIN, 'learn() {}'), /learn\(\) must return an object/],
+    [
+      ruleWith(
+        PLAIN,
+        "learn: () => ({}), schedule: { kind: 'replay', size: 9, batch: 4, after: 0, every: 1, updates: 1e12 }",
+      ),
+      /times as much/,
+    ],
     ['function rule() { return process.env; }', /process.* is not defined/],
     ['function rule() { return { fitness: 1 }; }', /must return \{ schedule, explore, learn \}/],
   ])('is refused with its reason: %#', (source, reason) => expect(trace(source)).rejects.toThrow(reason));
@@ -222,6 +231,28 @@ it('lets bad rules fail alone, feeds curves and errors back, and refines the bes
   expect(parts["first generation's best"].after.n).toBe(5);
 });
 
+it('tells a smoke run the real budget, runs it until it learns, and finds weights that diverged unreported', async () => {
+  const laboratory = new Laboratory([cartpole.simulator], { ...settings, width: 4, workers: 1 }, 0);
+  onTestFinished(() => laboratory.close());
+  const smoke = (loss: string, parts: string) => laboratory.run(ruleWith(loss, parts), 'smoke');
+  const large = "schedule: { kind: 'rollout', size: kit.steps / 4, batch: 1000, epochs: 1 }";
+  expect((await smoke(PLAIN, large))[0].curves.loss).toHaveLength(1);
+  await expect(smoke('policy(observation).div(0)', large)).rejects.toThrow(/Learning diverged/);
+  const unreported = 'learn: ({ observation }) => (step(policy(observation).div(0).mean(), RATE), {})';
+  await expect(smoke(PLAIN, unreported)).rejects.toThrow(/its weight was NaN/);
+});
+
+it.each([
+  [{ width: 4 }, /No rule of this search worked. The last error/],
+  [{ width: 2048 }, /Even an untrained policy fails/],
+])('fails a search that has nothing to show: %j', async (sizes, reason) => {
+  const method = discovery({ ...sizes, children: 1, repairs: 0, workers: 1 });
+  const out = join(temporaryTree(), 'run');
+  await expect(
+    train({ method, environment: cartpole, model: scriptedModel(() => 'No.'), steps: 1, out }),
+  ).rejects.toThrow(reason);
+});
+
 it('loads the simulators of a suite that share their TypeScript imports', async () => {
   const sizes = { children: 1, survivors: 1, trainings: 1, ruleSteps: 240, width: 8, refinements: 0, workers: 1 };
   const { after } = await train({
@@ -247,6 +278,7 @@ it("searches a user's suite with no model, and the exported rule trains on anoth
   const { after } = await cliJson(folder, 'resume run --steps 2');
   expect(await cliJson(folder, 'eval --run run')).toMatchObject(after);
   const { path } = await cliJson(folder, 'export run --as code');
+  expect(readFileSync(resolve(folder, path), 'utf8')).toContain('--set width=8 --set ruleSteps=240');
   const corridor = fileURLToPath(new URL('../../examples/corridor.ts', import.meta.url));
   const { gain } = await cliJson(folder, 'train rule', [corridor], '--steps 1 --set', [`file=${path}`]);
   expect(gain.mean).not.toBe(0);

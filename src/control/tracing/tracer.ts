@@ -67,7 +67,8 @@ export class Tracer {
     this.#changed = changed;
     const outputs = body(inputs);
     this.#changed = undefined;
-    const stray = Object.entries(outputs ?? { result: undefined }).find(([, output]) => !(output instanceof Tensor));
+    if (!outputs) throw new TypeError(`${name}() must return an object of tensors, such as { loss }.`);
+    const stray = Object.entries(outputs).find(([, output]) => !(output instanceof Tensor));
     if (stray) throw new TypeError(`The ${stray[0]} that ${name}() returns is not a tensor.`);
     routines[name] = {
       inputs: mapValues(inputs, ({ id }) => id),

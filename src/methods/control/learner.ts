@@ -49,7 +49,8 @@ export function newApprentice(rule: TracedRule, seed: number): Apprentice {
     return new Apprentice(rule, createRandom(seed, 'weights'));
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    throw new InputError(`This learner cannot start. ${error.message} Lower its width, layers, batch or stored steps.`);
+    const advice = error.message.includes(' MB') ? ' Lower its width, layers, batch or stored steps.' : '';
+    throw new InputError(`This learner cannot start. ${error.message}${advice}`);
   }
 }
 

@@ -10,5 +10,9 @@ export async function ruleSource(run: RunFolder): Promise<string | undefined> {
   if (!archive) return undefined;
   const source = fittest(archive)?.source;
   if (source === undefined) throw new InputError(`No rule of ${run.path} has worked yet.`);
-  return `// Evolved by Seasoned. To train with it, in the sandbox: seasoned train rule SIMULATOR --set file=THIS_FILE\n\n${source}`;
+  const { settings } = (await run.readRecord()).method;
+  const flags = ['width', 'ruleSteps', 'ruleOperations']
+    .map((name) => `--set ${name}=${Number(settings[name])}`)
+    .join(' ');
+  return `// Evolved by Seasoned. To train with it, in the sandbox:\n// seasoned train rule SIMULATOR --set file=THIS_FILE ${flags}\n\n${source}`;
 }

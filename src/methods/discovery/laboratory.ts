@@ -37,7 +37,7 @@ export class Laboratory {
     const named = simulators.map(({ name, file, scoreRange }) => {
       if (file && scoreRange) return { name, file };
       throw new InputError(
-        `To search for rules on it, the simulator ${name} needs \`file: import.meta.url\` and a \`scoreRange\`.`,
+        `To score rules in it, the simulator ${name} needs \`file: import.meta.url\` and a \`scoreRange\`.`,
       );
     });
     this.#pool = poolOf(named, settings);
@@ -50,9 +50,14 @@ export class Laboratory {
   /** All rules meet the same seeds, and each stage has its own. */
   run(source: string, stage: Stage): Promise<Training[]> {
     const { ruleSteps, trainings } = this.settings;
-    const steps = { smoke: Math.min(SMOKE_STEPS, ruleSteps), short: Math.floor(ruleSteps / 4), full: ruleSteps }[stage];
+    const short = Math.floor(ruleSteps / 4);
+    const budget = {
+      smoke: { steps: SMOKE_STEPS, planned: short },
+      short: { steps: short },
+      full: { steps: ruleSteps },
+    }[stage];
     const courses = range(stage === 'full' ? trainings : 1).map((index) => ({
-      steps,
+      ...budget,
       seed: deriveSeed(this.seed, stage, index),
       checkpoints: stage === 'smoke' ? 1 : CHECKPOINTS,
     }));

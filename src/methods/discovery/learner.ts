@@ -1,5 +1,5 @@
 import { at, mean, range } from '../../core/arrays.js';
-import { InputError } from '../../core/errors.js';
+import { InputError, RunError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
 import type { TrainingTask } from '../../environments/simulators/suite.js';
 import { withConstantsDrawn } from '../../evolution/constants.js';
@@ -25,6 +25,11 @@ export interface Search {
 export async function startSearch(context: MethodContext<SearchSettings>, search: Search): Promise<Learner> {
   const { settings, seed, folder, suite, onProgress } = context;
   if (!suite) throw new InputError('A learning rule can be scored only in a simulator, or a suite of them.');
+  const founders = Math.min(settings.survivors, settings.children);
+  if (context.training && search.islands > founders) {
+    const message = `Only ${founders} of ${search.islands} islands will be used, as each is founded by a survivor.`;
+    onProgress({ kind: 'warning', message });
+  }
   const stored = await archiveIn(folder);
   if (!stored && context.state !== undefined)
     throw new InputError(`The run's latest checkpoint has lost its ${RULES}.`);
@@ -87,6 +92,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
       const survivors = children.flatMap((child) => child.fitness ?? []);
       if (survivors.length === 0) {
         const last = children.flatMap(({ errors }) => errors).at(-1);
+        if (!best && step.isLast()) throw new RunError(`No rule of this search worked. The last error: ${last}`);
         onProgress({ kind: 'warning', message: `No rule of generation ${step.index} worked. The last error: ${last}` });
       }
       const refines = best !== undefined && settings.refinements > 0 && step.isLast();

@@ -1,5 +1,6 @@
 import { at, groupBy } from '../../core/arrays.js';
 import type { Episode } from '../../core/episode.js';
+import { InputError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
 import type { TrainingTask } from '../../environments/simulators/suite.js';
 import { failureOf } from '../../evolution/program.js';
@@ -19,6 +20,9 @@ export function scorer(laboratory: Laboratory, ruleSteps: number, seed: number) 
     const training = await laboratory
       .train(source ?? NO_LEARNING, place, { ...budget, seed: deriveSeed(seed, id) })
       .catch(failureOf);
+    if (source === undefined && 'error' in training) {
+      throw new InputError(`Even an untrained policy fails, so lower width or raise ruleOperations. ${training.error}`);
+    }
     const outcome =
       'error' in training
         ? { reward: 0, feedback: training.error, metrics: { failed: 1, bestCheckpoint: 0 } }

@@ -16,6 +16,7 @@ import type { RuleLimits } from './settings.js';
 const KIT = new URL('../../control/tracing/kit.js', import.meta.url);
 const EXTENSION = extname(new URL(import.meta.url).pathname);
 const MOST_STORED_MEGABYTES = 256;
+const NEEDS_RULE = `if (typeof rule !== 'function') throw new Error('It must define function rule(kit).');`;
 const traced = z.object({ schedule: scheduleSchema, graph: graphSchema });
 
 let library: string | undefined;
@@ -69,7 +70,7 @@ export async function traceProgram(
 ): Promise<TracedRule> {
   library ??= bundled();
   // After the source, so that its lines keep their numbers.
-  const program = `${source}\nfunction traceInSandbox(assignment) { return ${library}.traceWithKit(rule, assignment); }`;
+  const program = `${source}\nfunction traceInSandbox(assignment) { ${NEEDS_RULE} return ${library}.traceWithKit(rule, assignment); }`;
   sandbox.renew();
   const session = { program, entry: 'traceInSandbox', seed: 0, ownLines: source.split('\n').length };
   const made = await sandbox.run(session, (call) => call(assignment));

@@ -32,6 +32,8 @@ export interface Course {
   steps: number;
   seed: number;
   checkpoints: number;
+  /** For a trial of the first steps: the budget that the rule is told of. */
+  planned?: number;
 }
 
 const EPISODES = { checkpoint: 3, final: 10 };

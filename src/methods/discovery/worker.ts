@@ -1,6 +1,6 @@
 // The thread in which a rule is traced and trained.
 import { DivergedError } from '../../control/apprentice.js';
-import { spacesOf } from '../../control/rule.js';
+import { type Rule, spacesOf } from '../../control/rule.js';
 import type { Assignment } from '../../control/tracing/kit.js';
 import { at } from '../../core/arrays.js';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
@@ -27,6 +27,9 @@ const isTheRules = (error: unknown): boolean =>
   error instanceof RangeError ||
   (error instanceof Error && error.name === 'RuntimeError');
 
+const firstUpdateOf = (schedule: Rule['schedule']): number =>
+  schedule.kind === 'rollout' ? schedule.size : Math.max(schedule.after, schedule.batch) + schedule.every;
+
 void serve<WorkerData, Job>(async ({ simulators: named, limits }, beat) => {
   // In turn: TypeScript files that are loaded at once see each other's shared imports half made.
   const simulators: Simulator[] = [];
@@ -36,8 +39,16 @@ void serve<WorkerData, Job>(async ({ simulators: named, limits }, beat) => {
     if ('assignment' in job) return traceProgram(sandbox, job.source, job.assignment, limits);
     const simulator = at(simulators, job.simulator);
     try {
-      const assignment = { ...spacesOf(simulator), steps: job.course.steps, width: limits.width };
-      return trainRule(simulator, await traceProgram(sandbox, job.source, assignment, limits), job.course, beat);
+      const { steps, planned = steps } = job.course;
+      const rule = await traceProgram(
+        sandbox,
+        job.source,
+        { ...spacesOf(simulator), steps: planned, width: limits.width },
+        limits,
+      );
+      // A trial goes on until the rule has learnt once, or it would show nothing.
+      const enough = Math.min(Math.max(steps, firstUpdateOf(rule.schedule)), planned);
+      return trainRule(simulator, rule, { ...job.course, steps: enough }, beat);
     } catch (error) {
       if (error instanceof ProgramError || isTheRules(error))
         throw new ProgramError(`On ${simulator.name}: ${messageOf(error)}`);
