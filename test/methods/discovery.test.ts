@@ -9,13 +9,14 @@ import { constantsOf, withConstantsDrawn } from '../../src/evolution/constants.j
 import { grafted } from '../../src/evolution/crossover.js';
 import { distanceBetween } from '../../src/evolution/distance.js';
 import { chooseParents } from '../../src/evolution/islands.js';
-import { toProgram } from '../../src/evolution/program.js';
+import { ProgramError, toProgram } from '../../src/evolution/program.js';
 import { Sandbox } from '../../src/evolution/sandbox.js';
 import { cartpole, classicControl, discovery, pendulum, train } from '../../src/index.js';
 import { a2cSettings, actorCriticRule, ppoSettings } from '../../src/methods/control/actor-critic.js';
 import { dqnRule, dqnSettings } from '../../src/methods/control/dqn.js';
 import { sacRule, sacSettings } from '../../src/methods/control/sac.js';
 import { bannedIn } from '../../src/methods/discovery/ban.js';
+import { rematch } from '../../src/methods/discovery/breeding.js';
 import { Laboratory } from '../../src/methods/discovery/laboratory.js';
 import { FRAME, MECHANISMS } from '../../src/methods/discovery/mechanisms.js';
 import { rangesIn } from '../../src/methods/discovery/refining.js';
@@ -228,7 +229,27 @@ it('lets bad rules fail alone, feeds curves and errors back, and refines the bes
     refined.map(({ promise, fitness }) => [promise, fitness].filter((value) => value !== undefined).length).sort(),
   ).toEqual([1, 2]);
   expect(report.map((row) => 'refinedFitness' in row)).toEqual([false, true]);
-  expect(parts["first generation's best"].after.n).toBe(5);
+  expect(parts["first generation's best"].after.n).toBe(20);
+});
+
+it('trains the leader on further seeds until a rule holds its lead', async () => {
+  const finals = { lucky: [0.9, 0.1, 0.1], steady: [0.6, 0.6, 0.6], fragile: [0.8], poor: [0.2, 1, 1] };
+  const laboratory = {
+    simulators: [cartpole.simulator],
+    run: async (source, _, done) =>
+      done in finals[source] ? [{ final: finals[source][done] }] : Promise.reject(new ProgramError('Diverged.')),
+    fitnessOf: (trainings) => trainings.reduce((total, { final }) => total + final, 0) / trainings.length,
+  };
+  const candidates = Object.entries(finals).map(([id, [final]]) => ({
+    id,
+    source: id,
+    errors: [],
+    fitness: final,
+    trainings: [{ final }],
+  }));
+  await rematch(laboratory, { candidates }, { trainings: 1, rematches: 2 });
+  expect(candidates.map(({ trainings }) => trainings.length)).toEqual([2, 3, 1, 1]);
+  expect(candidates.map(({ fitness }) => fitness)).toEqual([0.5, 0.6, undefined, 0.2]);
 });
 
 it('tells a smoke run the real budget, runs it until it learns, and finds weights that diverged unreported', async () => {
@@ -254,7 +275,16 @@ it.each([
 });
 
 it('loads the simulators of a suite that share their TypeScript imports', async () => {
-  const sizes = { children: 1, survivors: 1, trainings: 1, ruleSteps: 240, width: 8, refinements: 0, workers: 1 };
+  const sizes = {
+    children: 1,
+    survivors: 1,
+    trainings: 1,
+    ruleSteps: 240,
+    width: 8,
+    refinements: 0,
+    rematches: 0,
+    workers: 1,
+  };
   const { after } = await train({
     method: discovery(sizes),
     environment: classicControl,
@@ -270,10 +300,11 @@ it("searches a user's suite with no model, and the exported rule trains on anoth
     'suite.ts': `import { cartpole, defineSuite, pendulum } from 'seasoned';
       export default defineSuite({ name: 'pair', simulators: [cartpole, pendulum] });`,
   });
-  const sets = 'children=2 survivors=2 trainings=1 ruleSteps=240 width=8 refinements=0 workers=1 testTasks=2'.replace(
-    /\S+/g,
-    '--set $&',
-  );
+  const sets =
+    'children=2 survivors=2 trainings=1 ruleSteps=240 width=8 refinements=0 rematches=1 workers=1 testTasks=2'.replace(
+      /\S+/g,
+      '--set $&',
+    );
   await cliJson(folder, `train discovery suite.ts --steps 1 --out run ${sets}`);
   const { after } = await cliJson(folder, 'resume run --steps 2');
   expect(await cliJson(folder, 'eval --run run')).toMatchObject(after);

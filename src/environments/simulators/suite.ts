@@ -15,7 +15,7 @@ export interface Suite {
 }
 
 /** On each simulator. A search draws seeds of its own, for which the one `train` task stands. */
-const SEEDS = { train: 1, validation: 1, test: 5 };
+const SEEDS = { train: 1, validation: 1, test: 20 };
 
 /** An environment for methods that search for a rule which learns in all of several simulators. */
 export function defineSuite({ name, description, simulators: given }: Suite): Environment<TrainingTask> {

@@ -3,10 +3,9 @@ import { deriveSeed, type Random } from '../../core/random.js';
 import { fill } from '../../core/templates.js';
 import { withConstantsDrawn } from '../../evolution/constants.js';
 import { crossed, grafted } from '../../evolution/crossover.js';
-import { mutate } from '../../evolution/mutator.js';
 import { failureOf } from '../../evolution/program.js';
 import type { Proposer } from '../../evolution/proposers.js';
-import { type Archive, type Candidate, candidateOf } from './archive.js';
+import { type Archive, type Candidate, candidateOf, fittest } from './archive.js';
 import type { Laboratory } from './laboratory.js';
 import { FRAME, MECHANISMS } from './mechanisms.js';
 import { describeParent, prompts } from './prompts.js';
@@ -25,17 +24,21 @@ export interface Nursery {
 export type Lineage = Pick<Candidate, 'id' | 'generation' | 'island' | 'parents'>;
 
 const MOST_ERRORS_SHOWN = 3;
-const MOST_EDITS = 4;
+const REDRAWN_CONSTANTS = 4;
 
-/** What the mutator does in a model's place: assemble a rule, change one mechanism of it, or cross two. */
+/** What the mutator does in a model's place: assemble a rule, change one mechanism or some constants of it, or cross two. */
 function withoutModel([parent, mate]: readonly Candidate[], random: Random): string {
   const versions = Object.values(MECHANISMS);
   if (!parent?.source) {
     const assembled = versions.reduce((source, ways) => grafted(source, random.pick(ways)), FRAME);
     return withConstantsDrawn(assembled, rangesAround(assembled), random);
   }
-  if (mate?.source) return mutate(crossed(parent.source, mate.source, random), 1, random);
-  return mutate(grafted(parent.source, random.pick(random.pick(versions))), 1 + random.int(MOST_EDITS), random);
+  let child = parent.source;
+  if (mate?.source) child = crossed(child, mate.source, random);
+  else if (random() < 0.5) child = grafted(child, random.pick(random.pick(versions)));
+  if (child !== parent.source && child !== mate?.source) return child;
+  const ranges = random.shuffle(Object.entries(rangesAround(child))).slice(0, REDRAWN_CONSTANTS);
+  return withConstantsDrawn(child, Object.fromEntries(ranges), random);
 }
 
 /** A child that has passed its smoke run, or one with no source. */
@@ -75,4 +78,20 @@ export async function race(laboratory: Laboratory, entrants: readonly Candidate[
     .filter(({ promise }) => promise !== undefined)
     .sort((a, b) => (b.promise ?? 0) - (a.promise ?? 0));
   await Promise.all(ranked.slice(0, survivors).map((candidate) => run(candidate, 'full')));
+}
+
+/** The best of many noisy scores is mostly luck. So whichever rule leads is trained on more seeds, until one holds its lead. */
+export async function rematch(
+  laboratory: Laboratory,
+  archive: Archive,
+  { trainings: seeds, rematches }: SearchSettings,
+): Promise<void> {
+  for (let leader = fittest(archive); leader; leader = fittest(archive)) {
+    const { source = '', trainings: past = [] } = leader;
+    const done = past.length / laboratory.simulators.length;
+    if (done > rematches * seeds) return;
+    const more = await laboratory.run(source, 'full', done).catch(failureOf);
+    if ('error' in more) Object.assign(leader, { fitness: undefined, errors: [...leader.errors, more.error] });
+    else Object.assign(leader, { fitness: laboratory.fitnessOf([...past, ...more]), trainings: [...past, ...more] });
+  }
 }

@@ -16,7 +16,7 @@ import { bestOfNSettings, discoverySettings } from './settings.js';
 
 const shared = {
   needs: ['programs', 'suite'],
-  defaults: { budget: { steps: 6 }, runSettings: { checkpointEvery: 1, validateEvery: 0 } },
+  defaults: { budget: { steps: 10 }, runSettings: { checkpointEvery: 1, validateEvery: 0 } },
 } as const;
 
 export const discovery = defineMethod({
@@ -28,6 +28,7 @@ export const discovery = defineMethod({
     paper: {
       description: "The paper's population, networks, budget and fitness. It would take weeks. Give a --model",
       settings: {
+        rematches: 0,
         children: 24,
         survivors: 24,
         islands: 1,

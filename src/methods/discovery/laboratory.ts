@@ -47,8 +47,8 @@ export class Laboratory {
     return this.#pool.run({ source, simulator, course });
   }
 
-  /** All rules meet the same seeds, and each stage has its own. */
-  run(source: string, stage: Stage): Promise<Training[]> {
+  /** All rules meet the same seeds, and each stage has its own. `done` is how many of them the rule has already met. */
+  run(source: string, stage: Stage, done = 0): Promise<Training[]> {
     const { ruleSteps, trainings } = this.settings;
     const short = Math.floor(ruleSteps / 4);
     const budget = {
@@ -58,7 +58,7 @@ export class Laboratory {
     }[stage];
     const courses = range(stage === 'full' ? trainings : 1).map((index) => ({
       ...budget,
-      seed: deriveSeed(this.seed, stage, index),
+      seed: deriveSeed(this.seed, stage, done + index),
       checkpoints: stage === 'smoke' ? 1 : CHECKPOINTS,
     }));
     return inOrder(this.simulators.flatMap((_, place) => courses.map((course) => this.train(source, place, course))));

@@ -8,7 +8,7 @@ import { proposerFor } from '../../evolution/proposers.js';
 import type { Learner, MethodContext, Step } from '../../runs/method.js';
 import { MUTATOR, RANDOM_EDITS } from '../../runs/stand-ins.js';
 import { type Archive, archiveIn, type Candidate, fitnessIn, fittest, RULES, writeArchive } from './archive.js';
-import { breed, type Lineage, race } from './breeding.js';
+import { breed, type Lineage, race, rematch } from './breeding.js';
 import { Laboratory } from './laboratory.js';
 import { describeSuite, prompts, ruleGuide } from './prompts.js';
 import { askRanges, rangesAround } from './refining.js';
@@ -51,6 +51,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
     const children = await Promise.all(lineages.map((lineage) => breed(nursery, lineage)));
     await race(laboratory, children, settings.survivors);
     archive.candidates.push(...children);
+    await rematch(laboratory, archive, settings);
     for (const [place, child] of children.filter((one) => one.fitness !== undefined).entries()) {
       if (isFounding) child.island = place % search.islands;
       const members = at(archive.islands, child.island);
@@ -83,6 +84,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
     });
     await race(laboratory, draws, settings.survivors);
     archive.candidates.push(...draws);
+    await rematch(laboratory, archive, settings);
   }
 
   return {

@@ -28,6 +28,11 @@ export const bestOfNSettings = z.object({
   survivors: count.default(3).describe('Those of them that get the full budget, after all have had a short one'),
   ruleSteps: count.min(4).default(16_000).describe('Simulator steps in a full training; a short one has a quarter'),
   trainings: count.default(2).describe('Seeds of the full budget on each simulator'),
+  rematches: z
+    .int()
+    .min(0)
+    .default(4)
+    .describe('Further sets of seeds that a rule must lead through to count as the best'),
   measure: z
     .enum(['final', 'best'])
     .default('final')
