@@ -26,7 +26,7 @@ const embedding = ['embedder', 'baseUrl'] as const;
 
 function addCommand(parent: Command, usage: string, description: string, shared: (keyof typeof options)[]): Command {
   const added = parent.command(usage).description(description);
-  added.addOption(new Option('--memory <url>', 'the store: a path, or file:agent.db').env('SEASONED_MEMORY'));
+  added.addOption(new Option('--memory <url>', 'the store: a path, or a postgres:// URL').env('SEASONED_MEMORY'));
   for (const option of shared) added.addOption(options[option]());
   return added;
 }
@@ -79,6 +79,10 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
 
   command('reembed', 'embed every entry again, to change embedder', [...embedding]).action(async (flags) =>
     (await commands()).reembedCommand(flags, context),
+  );
+
+  command('copy <destination>', 'copy the whole store to a postgres:// URL or a new file, to move it', []).action(
+    async (destination, flags) => (await commands()).copyCommand(destination, flags, context),
   );
 
   addCommand(program, 'mcp', 'serve a memory over MCP on stdio', ['alsoRead', ...embedding, 'model', 'set'])

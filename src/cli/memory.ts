@@ -1,6 +1,7 @@
 import { sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { counted } from '../environments/dataset/task.js';
+import { fileOf } from '../memory/open-store.js';
 import type { Entry, ForgetTarget, ListOptions, MemoryReport, ReportGroup } from '../memory/types.js';
 import type { CommandContext } from './context.js';
 import { embedderOf, entries, type MemoryFlags, withMemory } from './memory-store.js';
@@ -139,4 +140,13 @@ export async function reembedCommand(flags: MemoryFlags, context: CommandContext
   const count = sum(scopes.map((scope) => scope.entries));
   if (flags.json) printJson({ entries: count });
   else print(`Embedded ${entries(count)} again. Utilities are kept; calibrate each scope anew.`);
+}
+
+export async function copyCommand(destination: string, flags: MemoryFlags, context: CommandContext): Promise<void> {
+  const url = fileOf(destination) ?? destination;
+  await withMemory(flags, context, {}, (memory) => memory.copyTo(url));
+  const scopes = await withMemory({ memory: url }, context, {}, (copy) => copy.scopes());
+  const count = sum(scopes.map((scope) => scope.entries));
+  if (flags.json) printJson({ entries: count });
+  else print(`Copied ${entries(count)}, with their histories and all recalls. The original is left as it was.`);
 }

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join, sep } from 'node:path';
 import type { Embedder } from '../core/embedder.js';
 import { InputError, messageOf } from '../core/errors.js';
+import { serverName } from '../core/postgres.js';
 import { openMemory } from '../memory/open.js';
 import { fileOf } from '../memory/open-store.js';
 import type { Memory } from '../memory/types.js';
@@ -64,9 +65,26 @@ async function warmUp(embedder: Embedder, signal: AbortSignal): Promise<void> {
   });
 }
 
+/** A server that has entries keeps them, as a file that exists does. */
+async function fillServer(url: string, store: string): Promise<void> {
+  const server = await openMemory({ url });
+  if ((await server.scopes().finally(() => server.close())).length > 0) return;
+  // Opening the run's own file would change it.
+  const folder = await mkdtemp(join(tmpdir(), 'seasoned-'));
+  try {
+    await copyFile(store, join(folder, STORE));
+    const copy = await openMemory({ url: join(folder, STORE) });
+    await copy.copyTo(url).finally(() => copy.close());
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
 async function fillStore(url: string, { run }: MemoryPlan): Promise<void> {
   const file = fileOf(url);
-  if (!run || file === undefined || existsSync(file)) return;
+  if (!run) return;
+  if (file === undefined) return fillServer(url, run.store);
+  if (existsSync(file)) return;
   if (file === ':memory:') throw new InputError("A run's memory is copied to a file. Name one, or leave out --memory.");
   await copyFile(run.store, file, constants.COPYFILE_EXCL).catch((error) => {
     throw new InputError(`Cannot copy the run's memory to ${file}: ${messageOf(error)}`);
@@ -76,7 +94,7 @@ async function fillStore(url: string, { run }: MemoryPlan): Promise<void> {
 function describe({ url, run }: MemoryPlan): string {
   if (url === undefined) return "The run's memory is a copy, which goes when the server stops. --memory FILE keeps it";
   const file = fileOf(url);
-  if (file && existsSync(file)) return `Using the memory at ${file}`;
+  if (file === undefined || existsSync(file)) return `Using the memory at ${file ?? serverName(url)}`;
   return `Starting a memory at ${file}${run ? ", as a copy of the run's" : ''}`;
 }
 

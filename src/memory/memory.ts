@@ -1,4 +1,3 @@
-import { resolve } from 'node:path';
 import { at } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { createRandom } from '../core/random.js';
@@ -7,6 +6,7 @@ import { Episodes } from './episodes.js';
 import { check, DEFAULT_SCOPE, inputs } from './input.js';
 import { Learner } from './learning.js';
 import { liftOf } from './lift.js';
+import { destinationOf } from './open-store.js';
 import { calibratedThreshold } from './ranking.js';
 import { search } from './recalling.js';
 import { draftEntries, exportEntries, importRecords, paged } from './transfer.js';
@@ -113,7 +113,7 @@ export function createMemory(context: Context): Memory {
       const { scope, minReward } = check(inputs.exportChats, options, 'The options of exportChats');
       return paged((page) => store.chatPage({ scope, minReward, now: now(), ...page }));
     },
-    copyTo: method((path) => store.copyTo({ path: resolve(check(inputs.name, path, 'The path of the copy')) })),
+    copyTo: method((target) => store.copyTo(destinationOf(check(inputs.name, target, 'The path of the copy')))),
     report: method(async (options = {}) => {
       const { scope, limit } = check(inputs.report, options, 'The options of report');
       const { tallies, ...summary } = await store.summary({ scope, limit, now: now() });

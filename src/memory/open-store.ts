@@ -1,12 +1,16 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError, messageOf } from '../core/errors.js';
+import { isPostgres } from '../core/postgres.js';
 import type { Store } from './store.js';
 
 const IN_MEMORY = ':memory:';
-const EXAMPLE = 'Give a SQLite file, as in "file:agent.db".';
+const EXAMPLE = 'Give a SQLite file, as in "file:agent.db", or a "postgres://" URL.';
 
 function pathOf(url: string): string {
+  // One letter before a colon is a Windows drive. The rest is not shown, as it may hold a password.
+  const scheme = /^([a-z][a-z\d+.-]+):/i.exec(url)?.[1]?.toLowerCase() ?? 'file';
+  if (scheme !== 'file') throw new InputError(`A memory cannot be kept at a "${scheme}:" URL. ${EXAMPLE}`);
   try {
     const path = /^file:\/\//i.test(url) ? fileURLToPath(url) : url.replace(/^file:/i, '');
     if (path.trim() === '') throw new Error('it names no file');
@@ -16,19 +20,16 @@ function pathOf(url: string): string {
   }
 }
 
-/** One letter before a colon is a Windows drive. */
-const schemeOf = (url: string): string => /^([a-z][a-z\d+.-]+):/i.exec(url)?.[1]?.toLowerCase() ?? 'file';
-
 /** The file that a memory's URL names. Undefined for a server's. */
-export const fileOf = (url: string): string | undefined => (schemeOf(url) === 'file' ? pathOf(url) : undefined);
+export const fileOf = (url: string): string | undefined => (isPostgres(url) ? undefined : pathOf(url));
 
-/** Loads only the driver that the URL needs. Errors name a server's scheme alone, as its URL may hold a password. */
+export const destinationOf = (name: string): { url: string } | { path: string } =>
+  isPostgres(name) ? { url: name } : { path: resolve(name) };
+
+/** Loads only the driver that the URL needs. */
 export async function openStore(url: string, lockTimeoutMs: number): Promise<Store> {
-  const scheme = schemeOf(url);
-  if (scheme === 'postgres' || scheme === 'postgresql') {
-    throw new InputError(`This version cannot keep a memory in PostgreSQL. ${EXAMPLE}`);
-  }
-  if (scheme !== 'file') throw new InputError(`A memory cannot be kept at a "${scheme}:" URL. ${EXAMPLE}`);
+  if (isPostgres(url)) return (await import('./postgres/store.js')).openPostgresStore(url, lockTimeoutMs);
+
   const path = pathOf(url);
   const { openSqliteStore } = await import('./sqlite/client.js');
   return openSqliteStore({ path, lockTimeoutMs });

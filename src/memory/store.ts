@@ -167,6 +167,7 @@ export interface Store {
   /** Drops a batch of expired recalls and old transcripts, and says whether more may remain. */
   sweep(query: Moment): Promise<boolean>;
   summary(query: Moment & { scope: string | undefined; limit: number }): Promise<Summary>;
-  copyTo(query: { path: string }): Promise<void>;
+  /** To a new file, or to a server that holds no memory yet. */
+  copyTo(target: { path: string } | { url: string }): Promise<void>;
   close(): Promise<void>;
 }

@@ -188,8 +188,8 @@ export interface Memory {
   export(options?: ScopeFilter): AsyncIterable<EntryRecord>;
   /** Rewarded transcripts that are still kept, without the recalled text. */
   exportChats(options?: ScopeFilter & { minReward?: number }): AsyncIterable<ChatRecord>;
-  /** Writes a consistent copy of the store to a new SQLite file. */
-  copyTo(path: string): Promise<void>;
+  /** Writes a consistent copy of the store to a new SQLite file, or to a `postgres://` URL with no memory yet. */
+  copyTo(target: string): Promise<void>;
   /** `limit` is the length of each list of entries. Default 5. */
   report(options?: ScopeFilter & { limit?: number }): Promise<MemoryReport>;
   /** Waits for pending writes, and writes every lesson that is due. */

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
 import type { Message, Model } from '../../src/core/model.js';
-import { bytesIn, collect, episode, modelThat, open, temporaryFile, temporaryFolder } from './support.js';
+import { bytesIn, collect, episode, modelThat, open, stores, temporaryFolder } from './support.js';
 import { wordEmbedder } from './word-embedder.js';
 
 const TASK = 'refund a damaged order';
@@ -178,7 +178,7 @@ test('a lesson that cannot be embedded is tried again later, and holds up no oth
 });
 
 test('a lesson is stored once, and not at all for a unit forgotten while it was being written', async () => {
-  const url = temporaryFile();
+  const url = await stores.shared();
   const [started, release] = [[] as (() => void)[], [] as ((text: string) => void)[]];
   const bothStarted = Promise.all(range(2).map(() => new Promise<void>((resolve) => started.push(resolve))));
   const model = modelThat(() => new Promise((resolve) => at(started, release.push(resolve) - 1)()));

@@ -13,10 +13,13 @@ export function temporaryFolder(): string {
 
 export const temporaryFile = (): string => join(temporaryFolder(), 'agent.db');
 
+/** Where tests get the URL of a new store, and how long the longest runs. postgres.test.ts sets its own. */
+export const stores = { private: async () => ':memory:', shared: async () => temporaryFile(), rounds: 100 };
+
 /** Closes with the test, which fails on any background error unless it listens for them itself. */
 export async function open(options: Partial<MemoryOptions> = {}): Promise<Memory> {
   const errors: Error[] = [];
-  const defaults = { url: ':memory:', embedder: wordEmbedder(), deadlineMs: Infinity };
+  const defaults = { url: options.url ?? (await stores.private()), embedder: wordEmbedder(), deadlineMs: Infinity };
   const memory = await openMemory({ ...defaults, onError: (error) => errors.push(error), ...options });
   onTestFinished(async () => {
     await memory.close();
@@ -63,4 +66,16 @@ export function modelThat(reply: (prompt: string) => string | Promise<string>): 
       return { text: await reply(prompt), stop: 'end', usage: { input: 300, output: 100 } };
     },
   };
+}
+
+export const TASK = 'refund a damaged order';
+export const ENTRY = { intent: TASK, lesson: 'ask for a photo' };
+
+export async function filled(): Promise<string> {
+  const url = await stores.shared();
+  const memory = await open({ url });
+  await memory.add(ENTRY);
+  await memory.reward((await memory.recall(TASK)).id, 1);
+  await memory.close();
+  return url;
 }

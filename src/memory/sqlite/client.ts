@@ -2,8 +2,8 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
-import type { Store } from '../store.js';
-import type { Answer, Location, Request } from './protocol.js';
+
+import type { Answer, Location, Request, SqliteStore } from './protocol.js';
 
 function startWorker(location: Location): Worker {
   const here = fileURLToPath(import.meta.url);
@@ -68,12 +68,12 @@ class Connection {
 }
 
 /** SQLite blocks while it waits for a lock or a disk, so it runs in a thread of its own and timers still fire. */
-export async function openSqliteStore(location: Location): Promise<Store> {
+export async function openSqliteStore(location: Location): Promise<SqliteStore> {
   let connection = new Connection(location);
   const names = (await connection.opened.catch(async (error) => {
     await connection.gone();
     throw error;
-  })) as (keyof Store)[];
+  })) as (keyof SqliteStore)[];
   let closed = false;
 
   const ask = async (request: Request): Promise<unknown> => {
@@ -89,5 +89,5 @@ export async function openSqliteStore(location: Location): Promise<Store> {
     closed = true;
     return connection.close();
   };
-  return { ...operations, close } as Store;
+  return { ...operations, close } as SqliteStore;
 }

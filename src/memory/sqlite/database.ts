@@ -3,9 +3,8 @@ import { existsSync, renameSync, rmSync, statSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { dirname } from 'node:path';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
+import type { Awaitable, Value } from '../sql/tables.js';
 import type { Location } from './protocol.js';
-
-type Value = string | number | null | Uint8Array;
 
 /** The part of `node:sqlite` that is used. */
 interface Driver {
@@ -15,7 +14,7 @@ interface Driver {
 }
 
 interface Statement {
-  run(...values: Value[]): { changes: number | bigint; lastInsertRowid: number | bigint };
+  run(...values: Value[]): { changes: number | bigint };
   all(...values: Value[]): unknown[];
 }
 
@@ -38,10 +37,6 @@ export function explain(error: unknown, { path, lockTimeoutMs }: Location): Erro
   }
   return new RunError(`The memory at ${path} failed: ${cause}`);
 }
-
-/** Free text is stored as JSON, because drivers cut a string at NUL and garble half a surrogate pair. */
-export const pack = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
-export const unpack = <T>(stored: string | null): T => (stored === null ? undefined : JSON.parse(stored)) as T;
 
 export class Database {
   private readonly statements = new Map<string, Statement>();
@@ -75,17 +70,15 @@ export class Database {
     return Number(this.use(sql, (statement) => statement.run(...values)).changes);
   }
 
-  /** Returns the new row's key. */
-  insert(sql: string, ...values: Value[]): number {
-    return Number(this.use(sql, (statement) => statement.run(...values)).lastInsertRowid);
-  }
-
-  read<T>(work: () => T): T {
+  read<T>(work: () => Awaitable<T>): Promise<T> {
     return this.transaction('BEGIN', work);
   }
 
-  /** Takes the lock first, so that what the work reads is still true when it writes. */
-  write<T>(work: () => T, { sync = true } = {}): T {
+  /**
+   * Takes the lock first, so that what the work reads is still true when it writes.
+   * Without `sync` it survives a crash but does not wait for the disk: the next write that waits takes it along.
+   */
+  write<T>(work: () => Awaitable<T>, { sync = true } = {}): Promise<T> {
     if (sync !== this.syncing) this.exec(`PRAGMA synchronous = ${sync ? 'FULL' : 'NORMAL'}`);
     this.syncing = sync;
     return this.transaction('BEGIN IMMEDIATE', work);
@@ -135,10 +128,10 @@ export class Database {
     }
   }
 
-  private transaction<T>(begin: string, work: () => T): T {
+  private async transaction<T>(begin: string, work: () => Awaitable<T>): Promise<T> {
     this.exec(begin);
     try {
-      const result = work();
+      const result = await work();
       this.exec('COMMIT');
       return result;
     } catch (error) {

@@ -5,16 +5,13 @@ export interface Location {
   lockTimeoutMs: number;
 }
 
-/** A store as the worker sees it, where nothing is awaited. */
-export type Operations = {
-  [Name in keyof Store]: (...query: Parameters<Store[Name]>) => Awaited<ReturnType<Store[Name]>>;
-};
-
-export type Query<Name extends keyof Store> = Parameters<Store[Name]>[0];
-export type Result<Name extends keyof Store> = ReturnType<Operations[Name]>;
+/** Both ways of copying to and from a server run in the worker, where a snapshot can be held throughout. */
+export interface SqliteStore extends Store {
+  copyFrom(query: { url: string }): Promise<void>;
+}
 
 export interface Request {
-  name: keyof Store;
+  name: keyof SqliteStore;
   query: unknown;
 }
 

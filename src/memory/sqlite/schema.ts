@@ -87,13 +87,13 @@ function startLog(db: Database): boolean {
 }
 
 /** Writes nothing to a file that is not ours, and migrates all the way or not at all. */
-export function prepareSchema(db: Database, migrations: readonly string[]): void {
-  const found = db.read(() => versionOf(db, migrations.length));
+export async function prepareSchema(db: Database, migrations: readonly string[]): Promise<void> {
+  const found = await db.read(() => versionOf(db, migrations.length));
   db.exec('PRAGMA page_size = 8192; PRAGMA secure_delete = ON; PRAGMA cache_size = -32768');
   db.exec('PRAGMA journal_size_limit = 67108864');
   if (!db.persist(() => startLog(db))) throw new Error('database is locked');
   if (found === migrations.length) return;
-  db.write(() => {
+  await db.write(() => {
     for (const step of migrations.slice(versionOf(db, migrations.length))) db.exec(step);
     db.exec(`PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${migrations.length}`);
   });

@@ -1,68 +1,34 @@
+import { on } from 'node:events';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { InputError } from '../../core/errors.js';
+import { copyTables } from '../sql/copying.js';
+import { operationsOf } from '../sql/operations.js';
+import type { Transactions } from '../sql/tables.js';
 import { type Database, explain, openDatabase } from './database.js';
-import * as entries from './entries.js';
-import * as erasure from './erasure.js';
-import * as lessons from './lessons.js';
-import { Finder } from './nearest.js';
-import type { Answer, Location, Operations, Request } from './protocol.js';
-import * as reading from './reading.js';
-import * as recalls from './recalls.js';
-import { reward } from './rewards.js';
+import type { Answer, Location, Request, SqliteStore } from './protocol.js';
 import { MIGRATIONS, prepareSchema } from './schema.js';
-import * as vectors from './vectors.js';
+import { transactionsOf } from './transactions.js';
 
-function operationsOf(db: Database): Operations {
-  const finder = new Finder(db);
-  type Work<Q, R> = (db: Database, query: Q) => R;
-  const read =
-    <Q, R>(work: Work<Q, R>) =>
-    (query: Q) =>
-      db.read(() => work(db, query));
-  const write =
-    <Q, R>(work: Work<Q, R>) =>
-    (query: Q) =>
-      db.write(() => work(db, query));
-  // These survive a crash but do not wait for the disk: the next write that does wait takes them along.
-  const quickWrite =
-    <Q, R>(work: Work<Q, R>) =>
-    (query: Q) =>
-      db.write(() => work(db, query), { sync: false });
+const ALONE = { alone: true, once: true };
 
+function storeOf(db: Database): SqliteStore {
+  const here = transactionsOf(db);
+  async function withServer(url: string, use: (server: Transactions) => Promise<void>): Promise<void> {
+    const server = await (await import('../postgres/transactions.js')).connect(url, db.location.lockTimeoutMs);
+    await use(server).finally(() => server.close());
+  }
   return {
-    checkEmbedder: read(vectors.checkEmbedder),
-    addEntries: write(entries.addEntries),
-    addEntry: write(entries.addEntry),
-    editEntry: write(entries.editEntry),
-    listEntries: read(reading.listEntries),
-    entryPage: read(reading.entryPage),
-    history: read(reading.history),
-    scopes: () => reading.scopes(db),
-    nearest: (query) => db.read(() => finder.nearest(query)),
-    sampleVectors: read(vectors.sampleVectors),
-    setThreshold: write(vectors.setThreshold),
-    unstagedPage: read(vectors.unstagedPage),
-    stageVectors: quickWrite(vectors.stageVectors),
-    adoptStaged: write(vectors.adoptStaged),
-    findRecall: read(recalls.findRecall),
-    saveRecall: quickWrite(recalls.saveRecall),
-    withdrawRecall: quickWrite(recalls.withdrawRecall),
-    record: write(recalls.record),
-    reward: write(reward),
-    addChats: write(recalls.addChats),
-    chatPage: read(reading.chatPage),
-    claimLessons: (query) => lessons.claimLessons(db, query),
-    finishLesson: (query) => db.write(() => lessons.finishLesson(db, finder, query), { sync: false }),
-    spendTokens: quickWrite(lessons.spendTokens),
-    forget: (query) => erasure.forget(db, query),
-    sweep: (query) => erasure.sweep(db, query),
-    summary: read(reading.summary),
-    copyTo: ({ path }) => db.copyTo(path),
-    close: () => db.close(),
+    ...operationsOf(here),
+    async copyTo(target) {
+      if ('path' in target) return db.copyTo(target.path);
+      await withServer(target.url, (there) => there.write((to) => here.read((from) => copyTables(from, to)), ALONE));
+    },
+    copyFrom: ({ url }) => withServer(url, (there) => there.read((from) => here.write((to) => copyTables(from, to)))),
+    close: async () => db.close(),
   };
 }
 
-function serve(port: MessagePort, location: Location): void {
+async function serve(port: MessagePort, location: Location): Promise<void> {
   const answer = (message: Answer): void => port.postMessage(message);
   const refuse = (cause: unknown): void => {
     const error = explain(cause, location);
@@ -71,22 +37,21 @@ function serve(port: MessagePort, location: Location): void {
   let db: Database | undefined;
   try {
     db = openDatabase(location);
-    prepareSchema(db, MIGRATIONS);
+    await prepareSchema(db, MIGRATIONS);
   } catch (error) {
     db?.close();
-    refuse(error);
-    return;
+    return refuse(error);
   }
-  const operations = operationsOf(db);
-  answer({ value: Object.keys(operations) });
-  port.on('message', ({ name, query }: Request) => {
+  const store = storeOf(db);
+  answer({ value: Object.keys(store) });
+  for await (const [{ name, query }] of on(port, 'message') as AsyncIterable<[Request]>) {
     try {
-      answer({ value: operations[name](query as never) });
+      answer({ value: await store[name](query as never) });
     } catch (error) {
       refuse(error);
     }
-    if (name === 'close') port.close();
-  });
+    if (name === 'close') return port.close();
+  }
 }
 
-if (parentPort) serve(parentPort, workerData);
+if (parentPort) void serve(parentPort, workerData);

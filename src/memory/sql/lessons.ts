@@ -3,11 +3,11 @@ import { codeOf } from '../../core/errors.js';
 import type { Message } from '../../core/model.js';
 import { DUPLICATE_SIMILARITY, fileLesson } from '../filing.js';
 import type { Capped, LessonDraft, LessonJob } from '../store.js';
-import { type Database, unpack } from './database.js';
 import { insertEntry, makeRoom, removeEntry } from './entries.js';
-import type { Finder } from './nearest.js';
-import type { Query } from './protocol.js';
+import { nearest } from './nearest.js';
 import { type RecallRow, scopeKey } from './rows.js';
+import type { Query } from './tables.js';
+import { type Tables, unpack } from './tables.js';
 import { admit } from './vectors.js';
 
 const NEIGHBOURS = 20;
@@ -25,12 +25,14 @@ function hasDied(writer: string): boolean {
   }
 }
 
-function dueKeys(db: Database, { now, limit }: Query<'claimLessons'>): number[] {
+export async function dueKeys(db: Tables, { now, limit }: Query<'claimLessons'>): Promise<number[]> {
   const due = 'SELECT key FROM recalls WHERE lesson_due_at <= ? ORDER BY lesson_due_at, key LIMIT ?';
-  const keys = db.all<{ key: number }>(due, now, limit).map(({ key }) => key);
+  const keys = (await db.all<{ key: number }>(due, now, limit)).map(({ key }) => key);
   if (keys.length > 0) return keys;
   const claimed = 'SELECT key, lesson_writer AS writer FROM recalls WHERE lesson_due_at > ?';
-  const abandoned = db.all<{ key: number; writer: string }>(claimed, now).filter(({ writer }) => hasDied(writer));
+  const abandoned = (await db.all<{ key: number; writer: string }>(claimed, now)).filter(({ writer }) =>
+    hasDied(writer),
+  );
   return abandoned.slice(0, limit).map(({ key }) => key);
 }
 
@@ -41,41 +43,52 @@ function jobOf(row: RecallRow): LessonJob {
   return { key, scope, id, version, unit: row.unit ?? undefined, task, transcript, ...outcome };
 }
 
-export function claimLessons(db: Database, query: Query<'claimLessons'>): LessonJob[] {
-  // Usually there is nothing to do, which needs no lock to see.
-  if (dueKeys(db, query).length === 0) return [];
+export async function claimLessons(db: Tables, query: Query<'claimLessons'>): Promise<LessonJob[]> {
   const sql = 'UPDATE recalls SET lesson_due_at = ?, lesson_writer = ? WHERE key = ? RETURNING *';
-  const claim = (key: number): RecallRow[] => db.all(sql, query.until, `${process.pid}${HOST}`, key);
-  return db.write(() => dueKeys(db, query).flatMap(claim).map(jobOf), { sync: false });
+  const claimed: RecallRow[] = [];
+  for (const key of await dueKeys(db, query)) {
+    claimed.push(...(await db.all<RecallRow>(sql, query.until, `${process.pid}${HOST}`, key)));
+  }
+  return claimed.map(jobOf);
 }
 
-function file(db: Database, finder: Finder, draft: LessonDraft, { maxEntries, now }: Capped): number {
+async function file(db: Tables, draft: LessonDraft, { maxEntries, now }: Capped): Promise<number> {
   const { embedding } = draft;
   const bar = { threshold: DUPLICATE_SIMILARITY, defaultThreshold: DUPLICATE_SIMILARITY };
-  const neighbours = draft.merge ? finder.nearest({ embedding, scopes: [draft.scope], count: NEIGHBOURS, ...bar }) : [];
+  const neighbours = draft.merge
+    ? await nearest(db, { embedding, scopes: [draft.scope], count: NEIGHBOURS, ...bar })
+    : [];
   const place = fileLesson(draft, neighbours);
   if ('mergeInto' in place) {
-    db.run('UPDATE entries SET copies = copies + 1 WHERE key = ?', place.mergeInto);
+    await db.run('UPDATE entries SET copies = copies + 1 WHERE key = ?', place.mergeInto);
     return place.mergeInto;
   }
-  admit(db, embedding);
-  for (const key of place.replace) removeEntry(db, key);
-  const scope = scopeKey(db, draft.scope);
-  makeRoom(db, scope, maxEntries);
+  await admit(db, embedding);
+  for (const key of place.replace) await removeEntry(db, key);
+  const scope = await scopeKey(db, draft.scope);
+  await makeRoom(db, scope, maxEntries);
   return insertEntry(db, scope, draft, draft.gist, now);
 }
 
-export function finishLesson(db: Database, finder: Finder, query: Query<'finishLesson'>): void {
+export async function finishLesson(db: Tables, query: Query<'finishLesson'>): Promise<void> {
   const { key, version, draft } = query;
   const open = 'SELECT 1 FROM recalls WHERE key = ? AND lesson_version = ? AND lesson_due_at IS NOT NULL';
-  if (!db.get(open, key, version)) return;
-  const entry = draft ? file(db, finder, draft, query) : null;
-  db.run('UPDATE recalls SET lesson_due_at = NULL, lesson_writer = NULL, lesson_entry = ? WHERE key = ?', entry, key);
+  if (!(await db.get(open, key, version))) return;
+  const entry = draft ? await file(db, draft, query) : null;
+  await db.run(
+    'UPDATE recalls SET lesson_due_at = NULL, lesson_writer = NULL, lesson_entry = ? WHERE key = ?',
+    entry,
+    key,
+  );
 }
 
-export function spendTokens(db: Database, { day, tokens, cap }: Query<'spendTokens'>): boolean {
-  const total = db.number('SELECT tokens FROM spending WHERE day = ?', day) + tokens;
+export async function spendTokens(db: Tables, { day, tokens, cap }: Query<'spendTokens'>): Promise<boolean> {
+  const total = (await db.number('SELECT tokens FROM spending WHERE day = ?', day)) + tokens;
   if (total > cap) return false;
-  db.run('INSERT OR REPLACE INTO spending VALUES (?, ?)', day, total);
+  await db.run(
+    'INSERT INTO spending VALUES (?, ?) ON CONFLICT (day) DO UPDATE SET tokens = excluded.tokens',
+    day,
+    total,
+  );
   return true;
 }

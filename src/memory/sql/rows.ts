@@ -1,7 +1,7 @@
 import { InputError } from '../../core/errors.js';
 import type { Entry } from '../types.js';
 import type { Standing } from '../utility.js';
-import { type Database, unpack } from './database.js';
+import { slots, type Tables, unpack } from './tables.js';
 
 export interface EntryRow {
   key: number;
@@ -43,8 +43,6 @@ export interface RecallRow {
 export interface ScopeRow {
   key: number;
   entries: number;
-  revision: number;
-  horizon: number;
   threshold: number | null;
 }
 
@@ -53,21 +51,26 @@ export const SELECT_ENTRIES = `
     copies, created_at, gist, source, intent, lesson
   FROM entries e JOIN scopes s ON s.key = e.scope`;
 
-export const entryRow = (db: Database, key: number): EntryRow | undefined =>
-  db.get(`${SELECT_ENTRIES} WHERE e.key = ?`, key);
+/** Those that still exist, by key. */
+export async function entryRows(db: Tables, wanted: { key: number }[]): Promise<Map<number, EntryRow>> {
+  if (wanted.length === 0) return new Map();
+  const sql = `${SELECT_ENTRIES} WHERE e.key IN ${slots(wanted.length)}`;
+  const rows = await db.all<EntryRow>(sql, ...wanted.map(({ key }) => key));
+  return new Map(rows.map((row) => [row.key, row]));
+}
 
-export function namedEntryRow(db: Database, scope: string, id: string): EntryRow {
-  const row = db.get<EntryRow>(`${SELECT_ENTRIES} WHERE s.name = ? AND e.id = ?`, scope, id);
+export async function namedEntryRow(db: Tables, scope: string, id: string): Promise<EntryRow> {
+  const row = await db.get<EntryRow>(`${SELECT_ENTRIES} WHERE s.name = ? AND e.id = ?`, scope, id);
   if (!row) throw new InputError(`The scope "${scope}" has no entry "${id}". Check the id and the scope.`);
   return row;
 }
 
-export const scopeRow = (db: Database, name: string): ScopeRow | undefined =>
-  db.get('SELECT key, entries, revision, horizon, threshold FROM scopes WHERE name = ?', name);
+export const scopeRow = (db: Tables, name: string): Promise<ScopeRow | undefined> =>
+  db.get('SELECT key, entries, threshold FROM scopes WHERE name = ?', name);
 
 /** Creates the scope if need be. */
-export function scopeKey(db: Database, name: string): number {
-  return scopeRow(db, name)?.key ?? db.insert('INSERT INTO scopes (name) VALUES (?)', name);
+export async function scopeKey(db: Tables, name: string): Promise<number> {
+  return (await scopeRow(db, name))?.key ?? db.number('INSERT INTO scopes (name) VALUES (?) RETURNING key', name);
 }
 
 export function entryOf(row: EntryRow): Entry {
@@ -85,4 +88,4 @@ export function standingOf({ utility, outcomes, total_reward, baseline, absences
 
 /** An SQL condition with one parameter, `?1`, that keeps one scope's rows, or all where the parameter is null. */
 export const inScope = (column: string, scope: string | undefined): string =>
-  scope === undefined ? '?1 IS NULL' : `${column} = ?1`;
+  scope === undefined ? 'CAST(?1 AS TEXT) IS NULL' : `${column} = ?1`;

@@ -1,0 +1,40 @@
+import type { ClientBase } from 'pg';
+import { type Dialect, Tables, type Value } from '../sql/tables.js';
+
+const encode = (vector: Float32Array): string => `[${vector.join()}]`;
+const decode = (stored: Value): Float32Array => Float32Array.from(JSON.parse(String(stored)));
+
+/** A scan of one scope, which is exact. An approximate index would miss entries once filtered by scope. */
+const NEAREST = `SELECT entry AS key, vector FROM vectors WHERE entry IN (
+  SELECT entry FROM vectors JOIN entries e ON e.key = entry WHERE e.scope = (SELECT key FROM scopes WHERE name = ?)
+  ORDER BY vector <#> ?, entry LIMIT ?)`;
+const SEQUENCE = "pg_get_serial_sequence(?1, 'key')";
+
+function numbered(sql: string): string {
+  let position = 0;
+  return sql.replace(/\?(\d*)/g, (_, digits: string) => `$${digits || ++position}`);
+}
+
+/** Only a search's text can hold NUL, which PostgreSQL refuses. `unpacked` drops it too. */
+const withoutNul = (value: Value): Value => (typeof value === 'string' ? value.replaceAll('\0', '') : value);
+
+export function tablesOf(client: ClientBase, name: string): Tables {
+  const query = (sql: string, values: Value[]) => client.query(numbered(sql), values.map(withoutNul));
+  const statements = {
+    all: async (sql: string, ...values: Value[]): Promise<unknown[]> => (await query(sql, values)).rows,
+    run: async (sql: string, ...values: Value[]): Promise<number> => (await query(sql, values)).rowCount ?? 0,
+  };
+  const dialect: Dialect = {
+    encode,
+    decode,
+    async shortlist(scope, vector, count) {
+      const rows = await db.all<{ key: number; vector: Value }>(NEAREST, scope, encode(vector), count);
+      return rows.map((row) => ({ key: row.key, vector: decode(row.vector) }));
+    },
+    contains: (column, parameter) => `strpos(lower(unpacked(${column})), lower(${parameter})) > 0`,
+    lastKey: (table) => db.number(`SELECT pg_sequence_last_value(${SEQUENCE})`, table),
+    continueAfter: (table, key) => db.run(`SELECT setval(${SEQUENCE}, ?2)`, table, Math.max(key, 1)),
+  };
+  const db: Tables = new Tables(name, statements, dialect);
+  return db;
+}

@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { codeOf, InputError, messageOf, RunError } from '../../core/errors.js';
+import { causeOf, serverName, unreachable } from '../../core/postgres.js';
+import type { Transactions, Work, Writing } from '../sql/tables.js';
+import { prepareSchema } from './schema.js';
+import { tablesOf } from './tables.js';
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const RECONNECT_MS = 200;
+/** A client that is frozen or cut off in a transaction holds its locks no longer than this. */
+const IDLE_LIMIT_MS = 15_000;
+
+const isConflict = (error: unknown): boolean => /^(40001|40P01|23505)$/.test(codeOf(error) ?? '');
+
+/** The server's own codes for going, coming or being full, or a failure that no server reported. */
+function isOutage(error: unknown): boolean {
+  if (error instanceof pg.DatabaseError) return /^(08|57P0[123]|53300|25P03)/.test(error.code ?? '');
+  return (
+    error instanceof Error && ('syscall' in error || 'errors' in error || /connection|timeout/i.test(error.message))
+  );
+}
+
+function poolOf(url: string): pg.Pool {
+  const types = new pg.TypeOverrides();
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  const timing = { connectionTimeoutMillis: CONNECT_TIMEOUT_MS, keepAlive: true, allowExitOnIdle: true };
+  const pool = new pg.Pool({ connectionString: url, types, ...timing });
+  // A lost connection fails the query that is using it, if any, and the pool makes another.
+  return pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+}
+
+/**
+ * Writers run side by side, and the server undoes one whose result would depend on another's. That one runs again
+ * alone, so it cannot starve. Nothing is kept in a session, so a pooler may hand each transaction any connection.
+ */
+class Server implements Transactions {
+  constructor(
+    private readonly pool: pg.Pool,
+    private readonly name: string,
+    private readonly settings: string,
+    private readonly patienceMs: number,
+  ) {}
+
+  read<T>(work: Work<T>): Promise<T> {
+    return this.persist(work, () => `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; ${this.settings}`);
+  }
+
+  write<T>(work: Work<T>, { once, alone }: Writing = {}): Promise<T> {
+    const begin = (hasClashed: boolean): string => `BEGIN ISOLATION LEVEL SERIALIZABLE; ${this.settings};
+      LOCK version IN ${alone || hasClashed ? 'EXCLUSIVE' : 'ROW SHARE'} MODE`;
+    return this.persist(work, begin, once);
+  }
+
+  erase<T>(work: Work<T>): Promise<T> {
+    return this.write(work, { alone: true });
+  }
+
+  close(): Promise<void> {
+    return this.pool.end();
+  }
+
+  private async persist<T>(work: Work<T>, begin: (hasClashed: boolean) => string, once = false): Promise<T> {
+    if (this.pool.ending) throw new InputError('The memory is closed. Open it again.');
+    const deadline = performance.now() + this.patienceMs;
+    let [hasClashed, mayBeWritten] = [false, false];
+    for (;;) {
+      let [client, isCommitting]: [pg.PoolClient | undefined, boolean] = [undefined, false];
+      try {
+        client = await this.pool.connect();
+        await client.query(begin(hasClashed));
+        const result = await work(tablesOf(client, this.name));
+        isCommitting = true;
+        await client.query('COMMIT');
+        client.release();
+        return result;
+      } catch (error) {
+        if (client) await abandon(client, error);
+        mayBeWritten ||= isCommitting && isOutage(error);
+        if (isConflict(error) && !hasClashed) hasClashed = true;
+        else if (isOutage(error) && !(once && mayBeWritten) && performance.now() < deadline) await sleep(RECONNECT_MS);
+        else throw this.explain(error, mayBeWritten);
+      }
+    }
+  }
+
+  private explain(error: unknown, mayBeWritten: boolean): unknown {
+    if (!(error instanceof pg.DatabaseError) && !isOutage(error)) return error;
+    const outcome = mayBeWritten ? 'It may or may not have been written' : 'Nothing was written';
+    if (codeOf(error) === '55P03') {
+      return new RunError(`Another client kept ${this.name} locked for ${this.patienceMs} ms. ${outcome}; try again.`);
+    }
+    if (!isOutage(error)) return new RunError(`The memory at ${this.name} failed: ${messageOf(error)}`);
+    return new RunError(`${this.name} cannot be reached (${causeOf(error)}). ${outcome}; try again.`);
+  }
+}
+
+async function abandon(client: pg.PoolClient, cause: unknown): Promise<void> {
+  const isSound = !isOutage(cause) && (await client.query('ROLLBACK').catch(() => undefined));
+  client.release(!isSound);
+}
+
+/** A wrong URL fails at once. Later, an operation waits up to `patienceMs` for a lock or for the server to return. */
+export async function connect(url: string, patienceMs: number): Promise<Server> {
+  const name = serverName(url);
+  const pool = poolOf(url);
+  try {
+    const client = await pool.connect();
+    const path = await prepareSchema(client, name).finally(() => client.release());
+    const settings = `${path}; SET LOCAL lock_timeout = ${Math.max(patienceMs, 1)};
+      SET LOCAL idle_in_transaction_session_timeout = ${IDLE_LIMIT_MS}; SET LOCAL extra_float_digits = 1`;
+    return new Server(pool, name, settings, patienceMs);
+  } catch (error) {
+    await pool.end();
+    throw error instanceof InputError ? error : unreachable(name, error);
+  }
+}

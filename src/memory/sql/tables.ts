@@ -1,0 +1,108 @@
+import type { Store } from '../store.js';
+
+export type Value = string | number | null | Uint8Array;
+export type Awaitable<T> = T | Promise<T>;
+export type Query<Name extends keyof Store> = Parameters<Store[Name]>[0];
+export type Result<Name extends keyof Store> = ReturnType<Store[Name]>;
+
+export interface Placed {
+  key: number;
+  scope: number;
+  revision: number;
+}
+
+export interface Stored {
+  key: number;
+  vector: Float32Array;
+}
+
+/** The tables whose keys are never used twice. */
+export const KEYED_TABLES = ['scopes', 'entries', 'recalls'] as const;
+export type KeyedTable = (typeof KEYED_TABLES)[number];
+
+/** What each database does its own way. */
+export interface Dialect {
+  encode(vector: Float32Array): Value;
+  decode(stored: Value): Float32Array;
+  /** Has a scope's `count` nearest vectors above the bar among others, in any order. */
+  shortlist(scope: string, vector: Float32Array, count: number, bar: number): Awaitable<Stored[]>;
+  /** An index of the dialect's own, to be told of each change to the vectors. */
+  index?: {
+    add(entry: Placed, vector: Float32Array): void;
+    remove(entry: Placed, removedAt: number): void;
+    removeScope(scope: number): void;
+    outdate(): void;
+  };
+  /** An SQL condition: a packed column holds a parameter's text, in any case. */
+  contains(column: string, parameter: string): string;
+  lastKey(table: KeyedTable): Awaitable<number>;
+  continueAfter(table: KeyedTable, key: number): Awaitable<unknown>;
+}
+
+/** Free text is stored as JSON, because drivers cut a string at NUL and garble half a surrogate pair. */
+export const pack = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
+export const unpack = <T>(stored: string | null): T => (stored === null ? undefined : JSON.parse(stored)) as T;
+
+export const slots = (count: number): string => `(${Array(count).fill('?').join(', ')})`;
+
+const ROWS_PER_INSERT = 500;
+
+interface Statements {
+  all(sql: string, ...values: Value[]): Awaitable<unknown[]>;
+  /** Returns how many rows changed. */
+  run(sql: string, ...values: Value[]): Awaitable<number>;
+}
+
+/** A memory's tables inside one transaction. Its SQL must suit both databases, with `?` or `?1` for parameters. */
+export class Tables {
+  constructor(
+    /** For errors. It holds no password. */
+    readonly name: string,
+    private readonly statements: Statements,
+    readonly dialect: Dialect,
+  ) {}
+
+  async all<Row>(sql: string, ...values: Value[]): Promise<Row[]> {
+    return (await this.statements.all(sql, ...values)) as Row[];
+  }
+
+  async get<Row>(sql: string, ...values: Value[]): Promise<Row | undefined> {
+    return (await this.all<Row>(sql, ...values))[0];
+  }
+
+  /** The only number that a query selects, or 0. */
+  async number(sql: string, ...values: Value[]): Promise<number> {
+    return Number(Object.values((await this.get<object>(sql, ...values)) ?? {})[0] ?? 0);
+  }
+
+  async run(sql: string, ...values: Value[]): Promise<number> {
+    return this.statements.run(sql, ...values);
+  }
+
+  /** `into` names a table and its columns. */
+  async insertRows(into: string, rows: Value[][]): Promise<void> {
+    for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
+      const some = rows.slice(start, start + ROWS_PER_INSERT);
+      await this.run(`INSERT INTO ${into} VALUES ${some.map(({ length }) => slots(length)).join()}`, ...some.flat());
+    }
+  }
+}
+
+export type Work<T> = (db: Tables) => Promise<T>;
+
+export interface Writing {
+  /** It need not wait for the disk. */
+  quick?: boolean;
+  /** Doing it twice would count twice, so it is not tried again when its commit is in doubt. */
+  once?: boolean;
+  /** It is long, so other writers wait for it. */
+  alone?: boolean;
+}
+
+/** Work sees no other's changes while it runs. After a conflict or a lost connection it may be run again. */
+export interface Transactions {
+  read<T>(work: Work<T>): Promise<T>;
+  write<T>(work: Work<T>, how?: Writing): Promise<T>;
+  /** A write that leaves as little of what it deletes on the disk as the database allows. */
+  erase<T>(work: Work<T>): Promise<T>;
+}
