@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import { rewardDesign, stepFitness } from '../../src/environments/simulators/course/rewards.js';
 import { driving, revolve, revolveBestOfN, revolveFixedReward, revolveGreedy, train } from '../../src/index.js';
+import { overall } from '../../src/methods/revolve/measuring.js';
 import { spaced } from '../../src/methods/revolve/training.js';
 import { learnt } from '../control/support.js';
 import { cliJson } from '../support/cli.js';
@@ -49,6 +50,15 @@ describe('a search', () => {
     expect(new Set(archive.individuals.slice(4).map(({ parents }) => parents.length))).toEqual(new Set([1, 2]));
     expect(archive.ratings.map(({ simulated }) => simulated)).toEqual(range(18).map(() => true));
     expect(whole.report.at(-1)).toMatchObject({ generation: 3, simulatedRatings: 18 });
+  });
+
+  it('has a simulated rater weigh every episode that it sees', () => {
+    const opinions = [
+      { appeal: 9, good: ['pace', 'lane'], bad: [] },
+      { appeal: 1, good: ['pace'], bad: ['lane'] },
+      { appeal: 2, good: [], bad: ['lane', 'pace'] },
+    ];
+    expect(overall(opinions)).toEqual({ appeal: 4, good: ['pace'], bad: ['lane'] });
   });
 
   it('shows a model errors, traces, saturation and feedback, and never the held-out score', async () => {

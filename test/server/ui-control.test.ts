@@ -118,7 +118,7 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
       trainSteps: 100,
       learnAfter: 50,
       width: 8,
-      fitnessEpisodes: 1,
+      fitnessEpisodes: 4,
       workers: 1,
     };
     const options = {
@@ -132,7 +132,7 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     const { page, post } = await open(folder, 'Rewards');
     const rating = page.getByRole('region', { name: 'Rating' });
     await eventually(() => rating.textContent()).toContain('0 of 2 rated');
-    await eventually(() => rating.getByRole('img').count()).toBe(2);
+    await eventually(() => rating.getByRole('img').count()).toBe(6);
     await rating.getByRole('group', { name: 'speed, right' }).getByText('Good').click();
     await rating.getByRole('group', { name: 'smooth steering, left' }).getByText('Bad').click();
     await rating.getByRole('button', { name: 'Right is better' }).click();

@@ -23,19 +23,19 @@ const VERDICTS = [
 /** By aspect. */
 type Marks = Record<string, string>;
 
-function Screen({ clip: { scenery, frames, ending }, place, side }: { clip: Clip; place: number; side: string }) {
+function Screen({ clip: { scenery, frames, ending }, place, name }: { clip: Clip; place: number; name: string }) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const shown = Math.min(place, frames.length - 1);
   useLayoutEffect(() => {
     if (canvas.current) paint(canvas.current, scenery, frames[shown] ?? []);
   }, [frames, shown]);
   return (
-    <>
-      <canvas ref={canvas} role="img" aria-label={`The ${side} clip`} />
+    <div>
+      <canvas ref={canvas} role="img" aria-label={name} />
       <p class="muted">
         {shown < frames.length - 1 ? `Step ${shown}` : `Ended at step ${shown}: ${ending ?? 'time was up'}`}
       </p>
-    </>
+    </div>
   );
 }
 
@@ -51,15 +51,15 @@ interface PairProps {
 
 function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps) {
   const clips = {
-    left: useApi<Clip>('control/clip', { run, id: left }),
-    right: useApi<Clip>('control/clip', { run, id: right }),
+    left: useApi<Clip[]>('control/clips', { run, id: left }),
+    right: useApi<Clip[]>('control/clips', { run, id: right }),
   };
   const [marks, setMarks] = useState<Record<'left' | 'right', Marks>>({ left: {}, right: {} });
   const [place, setPlace] = useState(0);
   const [isPlaying, setPlaying] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
   const [failure, setFailure] = useState<string>();
   const isLoaded = Boolean(clips.left.data && clips.right.data);
-  const last = Math.max(...SIDES.map((side) => clips[side].data?.frames.length ?? 1)) - 1;
+  const last = Math.max(1, ...SIDES.flatMap((side) => clips[side].data ?? []).map(({ frames }) => frames.length)) - 1;
 
   useEffect(() => {
     if (!isPlaying || !isLoaded) return;
@@ -87,7 +87,11 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
       <div class="clips">
         {SIDES.map((side) => (
           <div key={side}>
-            {clips[side].data ? <Screen clip={clips[side].data} place={place} side={side} /> : <Loading />}
+            <div class="starts">
+              {clips[side].data?.map((clip, start) => (
+                <Screen key={start} clip={clip} place={place} name={`Start ${start + 1}, ${side}`} />
+              )) ?? <Loading />}
+            </div>
             {round.aspects.map((aspect) => (
               <div class="heading-row" key={aspect}>
                 <span>{aspect}</span>

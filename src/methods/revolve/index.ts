@@ -15,7 +15,7 @@ import { revolveSettings, type SearchSettings, searchSettings } from './settings
 const shared = {
   needs: ['programs', 'simulator'],
   simulates: ({ fitness }: SearchSettings) => (fitness === 'simulated' ? 'rater' : undefined),
-  defaults: { budget: { steps: 6 }, runSettings: { checkpointEvery: 1, validateEvery: 1 } },
+  defaults: { budget: { steps: 12 }, runSettings: { checkpointEvery: 1, validateEvery: 1 } },
 } as const;
 
 export const revolve = defineMethod({

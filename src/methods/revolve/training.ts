@@ -35,7 +35,7 @@ export interface Job {
 export interface Trained {
   result: Result;
   controller: StoredController;
-  clip?: Clip;
+  clips?: Clip[];
 }
 
 const TRACE_POINTS = 10;
@@ -113,6 +113,6 @@ export async function trainOn(
     throw error instanceof DivergedError ? new ProgramError(error.message) : error;
   }
   const controller = apprentice.freeze();
-  const { figures, clip } = measure(workshop, controller, beat);
-  return { result: { ...ledger.summary(trainSteps), ...figures }, controller, clip };
+  const { figures, clips } = measure(workshop, controller, beat);
+  return { result: { ...ledger.summary(trainSteps), ...figures }, controller, clips };
 }

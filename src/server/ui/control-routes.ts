@@ -25,7 +25,7 @@ import { bodyOf, queryOf } from './requests.js';
 import type { FoundRun, RunFinder } from './run-finder.js';
 
 const named = z.object({ run: z.string() });
-const clipFile = z.object({ clip: z.object({ ...pictures, ending: z.string().optional() }) });
+const clipFile = z.object({ clips: z.array(z.object({ ...pictures, ending: z.string().optional() })) });
 const givenRating = ratingSchema.omit({ at: true, simulated: true }).extend(named.shape);
 
 async function inInbox(run: FoundRun, ...parts: string[]): Promise<string> {
@@ -89,9 +89,9 @@ export function controlRoutes(finder: RunFinder): Hono {
       lentByRun.set(run.id, lent);
       return context.json(await questionOf(run, ticket, lent));
     })
-    .get('/clip', async (context) => {
+    .get('/clips', async (context) => {
       const path = await clipOf(await runOf(context), queryOf(z.object({ id: plainId }), context).id);
-      return context.json((await readForRating(path, clipFile)).clip);
+      return context.json((await readForRating(path, clipFile)).clips);
     })
     .post('/rating', async (context) => {
       const { run, ...rating } = await bodyOf(givenRating, context);
