@@ -22,6 +22,7 @@ export { frozenLake } from './environments/frozen-lake.js';
 export { hotpotqa } from './environments/hotpotqa/index.js';
 export { type ChecklistItem, checklistJudge } from './environments/judge/index.js';
 export { mind2web } from './environments/mind2web/index.js';
+export { openenv } from './environments/openenv/index.js';
 export { planbench } from './environments/planbench/index.js';
 export { default as acrobot } from './environments/simulators/acrobot.js';
 export { default as cartpole } from './environments/simulators/cartpole.js';

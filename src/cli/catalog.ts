@@ -51,6 +51,7 @@ export const environments = new Map<string, Environment>([
   ['bfcl', library.bfcl],
   ['dialogues', library.dialogues],
   ['sql', library.sql],
+  ['openenv', library.openenv],
   ['workshop', library.workshop],
   ['maze', library.maze],
   ['navigation', library.navigation],

@@ -135,7 +135,10 @@ const isForSimulators = (method: string) =>
 describe.each([...methods.keys()].filter((method) => !isForSimulators(method)))('%s', (method) => {
   const evolves = methods.get(method)?.definition.needs?.includes('domain');
   // Domains differ only in what their programs meet, and each takes seconds to open.
-  const pairs = [...environments].filter(([name, { domain }]) => !domain || name === 'maze' || method === 'covolve');
+  // openenv needs a server, and has its own tests.
+  const pairs = [...environments].filter(
+    ([name, { domain }]) => name !== 'openenv' && (!domain || name === 'maze' || method === 'covolve'),
+  );
   it.each(pairs)('takes a step on %s, or says why not', async (name, environment) => {
     const stepping = oneStep(method, environment, setUps[name]);
     const misfit = evolves

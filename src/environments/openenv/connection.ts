@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { WebSocket } from 'ws';
+import { z } from 'zod';
+import { messageOf, RunError } from '../../core/errors.js';
+import { tryJson } from '../../models/json.js';
+
+const observed = z.object({
+  observation: z.record(z.string(), z.unknown()),
+  reward: z.union([z.number(), z.boolean()]).nullish(),
+  done: z.boolean().default(false),
+});
+
+const fault = z.object({
+  message: z.string(),
+  code: z.string().optional(),
+  errors: z.array(z.object({ loc: z.array(z.unknown()), msg: z.string() })).default([]),
+});
+
+const frame = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('observation'), data: observed }),
+  z.object({ type: z.literal('error'), data: fault }),
+]);
+
+export type Observed = z.output<typeof observed>;
+
+/** The server turned a message down. After a `VALIDATION_ERROR`, the episode can go on. */
+export class OpenEnvError extends RunError {
+  constructor(
+    message: string,
+    readonly code: string | undefined,
+  ) {
+    super(message);
+  }
+}
+
+const FULL_PAUSE_MS = 25;
+const queues = new Map<string, LimitFunction>();
+
+/** One instance of an environment, which lives as long as its socket. */
+export class Connection {
+  readonly #inTurn = pLimit(1);
+  /** What has come and is not yet read. A full server speaks first, and then hangs up. */
+  readonly #frames: string[] = [];
+  #wake = (): void => {};
+  #isClosed = false;
+
+  private constructor(private readonly socket: WebSocket) {
+    socket.on('message', (data) => {
+      this.#frames.push(String(data));
+      this.#wake();
+    });
+    socket.on('close', () => {
+      this.#isClosed = true;
+      this.#wake();
+    });
+    // A close always follows.
+    socket.on('error', () => {});
+  }
+
+  /** Connects and resets, waiting in line while the server is full. The signal ends the connection. */
+  static start(url: string, reset: object, signal: AbortSignal): Promise<{ connection: Connection; first: Observed }> {
+    const inLine = queues.get(url) ?? pLimit(1);
+    queues.set(url, inLine);
+    return inLine(async () => {
+      for (;;) {
+        const connection = await Connection.#open(url, signal);
+        try {
+          return { connection, first: await connection.send('reset', reset) };
+        } catch (error) {
+          connection.close();
+          if (!(error instanceof OpenEnvError && error.code === 'CAPACITY_REACHED')) throw error;
+        }
+        await delay(FULL_PAUSE_MS, undefined, { signal });
+      }
+    });
+  }
+
+  static async #open(url: string, signal: AbortSignal): Promise<Connection> {
+    const { WebSocket } = await import('ws');
+    signal.throwIfAborted();
+    const socket = new WebSocket(`${url.replace(/^http/, 'ws')}/ws`, { handshakeTimeout: 10_000 });
+    const connection = new Connection(socket);
+    const close = (): void => connection.close();
+    signal.addEventListener('abort', close);
+    socket.on('close', () => signal.removeEventListener('abort', close));
+    await once(socket, 'open').catch((error) => {
+      throw new RunError(`Cannot reach the OpenEnv server at ${url}: ${messageOf(error)}`);
+    });
+    return connection;
+  }
+
+  /** Frames have no ids, so each is answered before the next is sent. */
+  send(type: 'reset' | 'step', data: unknown): Promise<Observed> {
+    return this.#inTurn(async () => {
+      this.socket.send(JSON.stringify({ type, data }));
+      while (this.#frames.length === 0) {
+        if (this.#isClosed) throw new RunError(`The OpenEnv server hung up during a ${type}.`);
+        await new Promise<void>((resolve) => {
+          this.#wake = resolve;
+        });
+      }
+      const answer = frame.safeParse(tryJson(this.#frames.shift() ?? '')).data;
+      if (!answer) throw new RunError(`The server's answer to a ${type} is not OpenEnv's.`);
+      if (answer.type === 'observation') return answer.data;
+      const { message, code, errors } = answer.data;
+      const reasons = errors.map(({ loc, msg }) => `${loc.join('.')}: ${msg}`).join('; ');
+      throw new OpenEnvError(reasons || `The OpenEnv environment failed: ${message}`, code);
+    });
+  }
+
+  close(): void {
+    this.socket.terminate();
+  }
+}

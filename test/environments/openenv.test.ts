@@ -1,0 +1,97 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { ensureVenv, venvFor } from '../../src/engine/venv.js';
+import { textAction } from '../../src/environments/openenv/actions.js';
+import { envace, evaluate, grpo, InputError, memrl, openenv, train } from '../../src/index.js';
+import { useWordEmbedder } from '../methods/support.js';
+import { metricsOf } from '../support/cli.js';
+import { serveOnLoopback } from '../support/openai-server.js';
+import { scriptedModel } from '../support/scripted-model.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+import { tinyModel } from '../support/tiny-models.js';
+
+const beside = (name: string) => fileURLToPath(new URL(`openenv/${name}`, import.meta.url));
+const embedder = useWordEmbedder();
+let origin: string;
+
+const isLive = Boolean(process.env.SEASONED_TEST_OPENENV);
+const it = test.runIf(isLive);
+
+beforeAll(async () => {
+  if (!isLive) return;
+  const python = await ensureVenv(venvFor('openenv', beside('requirements.txt')));
+  const server = spawn(python, [beside('serve.py')], { stdio: ['ignore', 'pipe', 'inherit'] });
+  origin = `http://127.0.0.1:${Number(String(await once(server.stdout, 'data')))}`;
+  return () => void server.kill();
+});
+
+const at = (path: string, more = {}) => ({
+  environment: openenv,
+  settings: { url: `${origin}/${path}`, trainSeeds: 4, validationSeeds: 0, testSeeds: 1, maxTurns: 3, ...more },
+});
+const call = (name: string, input: object) => ({ text: '', toolCalls: [{ id: 'c', name, arguments: input }] });
+
+it('plays many episodes at once on a server with one session, with a list of values as choices', async () => {
+  const model = scriptedModel(({ messages }) => (messages.at(-1).content.includes('-') ? 'left' : 'right'));
+  const { mean, n } = await evaluate({ ...at('walk', { testSeeds: 12, reset: { reach: 2 } }), model });
+  expect([mean, n, model.requests[0].choices]).toEqual([0.75, 12, ['left', 'right']]);
+  expect(new Set(model.requests.map(({ messages }) => messages[1].content))).toEqual(
+    new Set(['The goal is 2 away.', 'The goal is -2 away.']),
+  );
+  expect((await evaluate({ ...at('walk', { reward: 'last', reset: { reach: 2 } }), model })).mean).toBe(1);
+});
+
+it('shows the model why an action was refused, and leaves a failure of the environment unscored', async () => {
+  const model = scriptedModel(({ messages }) => (messages.length === 2 ? 'far' : /-?\d/.exec(messages[1].content)[0]));
+  expect((await evaluate({ ...at('jump'), model })).mean).toBe(1);
+  expect(model.requests[1].messages[3].content).toMatch(/^by: Input should be a valid integer/);
+  await expect(evaluate({ ...at('jump'), model: scriptedModel(() => '13') })).rejects.toThrow(/Unlucky/);
+});
+
+it("offers an MCP environment's own tools", async () => {
+  const model = scriptedModel(({ messages }) => call('dial', { code: messages.length === 2 ? 1 : 7 }));
+  expect((await evaluate({ ...at('safe'), model })).mean).toBe(1);
+  expect(model.requests.map(({ messages }) => messages.at(-1).content)).toEqual(['Begin.', 'Shut.']);
+  expect(model.requests[0].tools.dial.description).toBe('Tries a code.');
+});
+
+it('offers any action as a tool', async () => {
+  const model = scriptedModel(({ messages }) => call('act', { by: Number(/-?\d/.exec(messages[1].content)[0]) }));
+  expect((await evaluate({ ...at('jump', { actions: 'tools' }), model })).mean).toBe(1);
+  expect(Object.keys(model.requests[0].tools.act.inputSchema.properties)).toEqual(['by']);
+});
+
+it.each([
+  ['grpo', () => grpo({ tasksPerStep: 2, groupSize: 4 }), {}],
+  ['memrl', () => memrl({ tasksPerStep: 2, embedder }), {}],
+  ['envace', () => envace({ tasksPerStep: 1, groupSize: 2 }), { actions: 'tools' }],
+])('takes a step of %s', async (_, method, more) => {
+  const options = { model: await tinyModel('llama'), runSettings: { maxTokens: 4, threads: 1 }, steps: 1 };
+  const { run } = await train({ ...at('walk', more), ...options, method: method(), out: join(temporaryTree(), 'run') });
+  const [{ values, tokens }] = metricsOf(run).filter(({ kind }) => kind === 'train');
+  expect([values.unscored, tokens > 0]).toEqual([0, true]);
+});
+
+it('refuses an address with no OpenEnv server', async () => {
+  const other = await serveOnLoopback((_, response) => response.writeHead(404).end());
+  onTestFinished(other.close);
+  const asking = (url?: string) =>
+    evaluate({ environment: openenv, settings: { url }, model: scriptedModel(() => '') });
+  await expect(asking()).rejects.toThrow(/--set url=/);
+  await expect(asking(other.url)).rejects.toThrow(/is not an OpenEnv server/);
+  await other.close();
+  await expect(asking(other.url)).rejects.toThrow(InputError);
+});
+
+it('reads a reply as the one field of an action, in its own type', () => {
+  const enumerated = textAction({ properties: { gear: { $ref: '#/$defs/Gear' } }, $defs: { Gear: { enum: [1, 2] } } });
+  expect([enumerated.choices, enumerated.read('2')]).toEqual([['1', '2'], { gear: 2 }]);
+  const [text, number] = [{ type: 'string' }, { type: 'number' }];
+  expect(textAction({ properties: { say: text, loud: number }, required: ['say'] }).read(' 12\n')).toEqual({
+    say: '12',
+  });
+  expect(textAction({ properties: { x: number, y: number }, required: ['x', 'y'] })).toBeUndefined();
+});
