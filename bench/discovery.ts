@@ -31,6 +31,8 @@ type Tracing = (spaces: Spaces) => Promise<TracedRule | undefined>;
 const SETTINGS = discoverySettings.parse({});
 const STEPS = SETTINGS.ruleSteps;
 const SHORT = { settleSteps: STEPS };
+// A rule that was sized for the searched simulators may compute more on the held-out one, which has more inputs.
+const LIMITS = { ...SETTINGS, ban: false, ruleOperations: 10 * SETTINGS.ruleOperations };
 const SIMULATORS = [...(classicControl.suite ?? []), driving.simulator ?? []].flat();
 
 function standard<Settings, Reviewed extends string>(
@@ -47,7 +49,7 @@ function standard<Settings, Reviewed extends string>(
 const written =
   (source: string): Tracing =>
   (spaces) =>
-    traceAlone(toProgram(source), { ...spaces, steps: STEPS, width: SETTINGS.width }, { ...SETTINGS, ban: false });
+    traceAlone(toProgram(source), { ...spaces, steps: STEPS, width: SETTINGS.width }, LIMITS);
 
 await runBenchmark(async () => {
   const text = { type: 'string' } as const;
