@@ -23,8 +23,9 @@ function pathOf(url: string): string {
 /** The file that a memory's URL names. Undefined for a server's. */
 export const fileOf = (url: string): string | undefined => (isPostgres(url) ? undefined : pathOf(url));
 
+/** A bare name may have a colon, as a time does. */
 export const destinationOf = (name: string): { url: string } | { path: string } =>
-  isPostgres(name) ? { url: name } : { path: resolve(name) };
+  isPostgres(name) ? { url: name } : { path: /^file:/i.test(name) ? pathOf(name) : resolve(name) };
 
 /** Loads only the driver that the URL needs. */
 export async function openStore(url: string, lockTimeoutMs: number): Promise<Store> {

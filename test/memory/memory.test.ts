@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
 import { InputError, type Memory, openMemory } from '../../src/memory/index.js';
 import { estimateTokens } from '../../src/memory/render.js';
-import { collect, episode, open, stores, temporaryFile } from './support.js';
+import { collect, episode, open, temporaryFile } from './support.js';
 import { wordEmbedder } from './word-embedder.js';
 
 const TASK = 'refund a damaged order';
@@ -230,10 +230,10 @@ describe('entries', () => {
     expect((await memory.search(TASK)).entries).toMatchObject([{ id }]);
   });
 
-  test('stay within the cap and the token budget over many episodes, and the useful one survives', async () => {
+  test('stay within the cap and the token budget over 2,000 episodes, and the useful one survives', async () => {
     const memory = await open({ settings: { maxEntries: 100, maxTokens: 500 } });
     const planted = await memory.add({ intent: TASK, lesson: 'ask for a photo' });
-    for (const round of range(stores.rounds)) {
+    for (const round of range(100)) {
       const play = async (index: number) => {
         const task = index === 0 ? `${TASK} number${round}` : `topic${index} case${round}`;
         const { id, text } = await memory.recall(task);

@@ -10,7 +10,6 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
   const server = usePostgres();
   stores.shared = server.newDatabase;
   stores.private = server.newDatabase;
-  stores.rounds = 20;
 
   describe('the contract of a store', async () => {
     await import('./memory.test.js');
@@ -26,7 +25,7 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
   }
 
   test('sixteen clients lose and double-count nothing while the server crashes twice', async () => {
-    const [url, rounds] = [await server.newDatabase(), 4];
+    const [url, rounds] = [await server.newDatabase(), 12];
     const clock = { ahead: 0 };
     const options = { url, preset: 'similarity' as const, now: () => Date.now() + clock.ahead, lockTimeoutMs: 120_000 };
     const clients = await Promise.all(range(16).map(() => open(options)));

@@ -26,7 +26,7 @@ test('refuses another embedder by both names, and keeps every utility when it mo
 test('can be copied while in use', async () => {
   const [memory, copy] = [await open({ url: await filled() }), temporaryFile()];
   const { id } = await memory.recall(TASK);
-  await memory.copyTo(copy);
+  await memory.copyTo(`file:${copy}`);
   await expect(memory.copyTo(copy)).rejects.toThrow('exists');
   const restored = await open({ url: copy });
   for (const each of [memory, restored]) await each.reward(id, 0);

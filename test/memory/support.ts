@@ -13,8 +13,8 @@ export function temporaryFolder(): string {
 
 export const temporaryFile = (): string => join(temporaryFolder(), 'agent.db');
 
-/** Where tests get the URL of a new store, and how long the longest runs. postgres.test.ts sets its own. */
-export const stores = { private: async () => ':memory:', shared: async () => temporaryFile(), rounds: 100 };
+/** Where tests get the URL of a new store. postgres.test.ts replaces both, and runs them again. */
+export const stores = { private: async () => ':memory:', shared: async () => temporaryFile() };
 
 /** Closes with the test, which fails on any background error unless it listens for them itself. */
 export async function open(options: Partial<MemoryOptions> = {}): Promise<Memory> {

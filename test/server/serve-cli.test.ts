@@ -1,11 +1,12 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 // The build, whose memory starts in less time than the source's.
 import { defineEnvironment, erl, type Method, memrl, train } from '../../dist/index.js';
 import { serveEmbedder, TASK } from '../integrations/support.js';
 import { cli } from '../support/cli.js';
 import { type ChatRequest, startOpenAiServer } from '../support/openai-server.js';
+import { hasPostgres, usePostgres } from '../support/postgres.js';
 import { temporaryTree } from '../support/temporary-tree.js';
 import { ask, startServe } from './serve-support.js';
 
@@ -50,6 +51,23 @@ it('serves a memory alone, behind a token and with no Python', async () => {
     .toContain('In Oslo.');
   expect((await fetch(`${url}/v1/recall`, { method: 'POST', body: '{}' })).status).toBe(401);
   expect([(await stop()).code, readdirSync(folder)]).toEqual([0, ['agent.db']]);
+});
+
+describe.runIf(hasPostgres)('on PostgreSQL', () => {
+  const server = usePostgres();
+
+  it("starts an empty database from a run's memory, and keeps what it learns there", async () => {
+    const { folder, sent, scoredWith } = await hostedRun(memrl({ embedder }), () => 'Oslo');
+    const flags = [`--run run --memory ${await server.newDatabase()}`];
+    const first = await startServe(folder, flags);
+    const { id } = await first.chat.create(ask(TASK));
+    expect(sent()).toBe(scoredWith);
+    await first.post('/reward', { id, reward: 1 });
+    await first.stop();
+
+    const { entries } = await (await startServe(folder, flags)).post('/recall', { task: TASK, limit: 5 });
+    expect(entries).toContainEqual(expect.objectContaining({ intent: TASK }));
+  });
 });
 
 it("shows a run's memory as it was scored, goes on learning in a copy, and leaves the run alone", async () => {
