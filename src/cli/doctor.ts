@@ -5,6 +5,9 @@ import { checkDevice } from '../engine/engine.js';
 import { findPython, inspectInstall } from '../engine/install.js';
 import { cacheFolder } from '../engine/paths.js';
 import { EngineProcess } from '../engine/process.js';
+import { checkServer } from '../training/remote/checks.js';
+import { TinkerServer } from '../training/remote/server.js';
+import { findServed, openSession, type Session } from '../training/remote/session.js';
 import { print, printJson, table } from './terminal.js';
 
 /** `later` is something that Seasoned will set up by itself. */
@@ -15,6 +18,7 @@ interface Finding {
 }
 
 const GIGABYTE = 2 ** 30;
+const PROBE_RANK = 4;
 
 function node(): Finding {
   const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
@@ -46,19 +50,42 @@ async function device(requested: string): Promise<Finding> {
   }
 }
 
-export async function doctorCommand(flags: { device?: string; json?: boolean }): Promise<void> {
-  checkDevice(flags.device ?? 'auto');
+async function trainer(url: string): Promise<Finding[]> {
+  const server = new TinkerServer(url, { apiKey: process.env.TINKER_API_KEY });
+  const findings: Finding[] = [];
+  let session: Session | undefined;
+  try {
+    const { name: model } = await findServed(server, []);
+    session = await openSession(server, model, PROBE_RANK);
+    findings.push({ name: 'Trainer', status: 'ok', detail: `${server.host}, with ${model}` });
+    for await (const { name, passed, detail } of checkServer(await session.adapter(0))) {
+      findings.push({ name, status: passed ? 'ok' : 'problem', detail });
+    }
+  } catch (error) {
+    findings.push({ name: 'Trainer', status: 'problem', detail: messageOf(error) });
+  }
+  await session?.close();
+  return findings;
+}
+
+async function machine(requested = 'auto'): Promise<Finding[]> {
+  checkDevice(requested);
   const { python, installed, location, source } = await inspectInstall();
   const findings = [node(), cache()];
   if ('path' in python) findings.push({ name: 'Python', status: 'ok', detail: `${python.version}, ${python.path}` });
   else findings.push({ name: 'Python', status: installed ? 'later' : 'problem', detail: python.problem });
   if (installed) {
-    findings.push({ name: 'Engine', status: 'ok', detail: location }, await device(flags.device ?? 'auto'));
+    findings.push({ name: 'Engine', status: 'ok', detail: location }, await device(requested));
   } else if (source === 'cache') {
     const detail = `Not installed yet. The first run of a local model installs it in ${location}`;
     findings.push({ name: 'Engine', status: 'later', detail });
   }
 
+  return findings;
+}
+
+export async function doctorCommand(flags: { device?: string; trainer?: string; json?: boolean }): Promise<void> {
+  const findings = await (flags.trainer === undefined ? machine(flags.device) : trainer(flags.trainer));
   const ok = findings.every(({ status }) => status !== 'problem');
   if (flags.json) printJson({ ok, findings });
   else print(table(findings.map(({ name, status, detail }) => [name, status, detail])));

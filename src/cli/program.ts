@@ -20,6 +20,8 @@ const options = {
       'a Hugging Face id, a model, adapter or run folder, openai:<name>, manual or replay:<run>',
     ),
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: model'),
+  trainer: () => new Option('--trainer <url>', 'a Tinker server, such as SkyRL, that holds and trains the weights'),
+  queue: () => new Option('--queue <url>', 'a PostgreSQL database, through which workers run evolved programs'),
   device: () => new Option('--device <device>', 'auto, cpu, cuda, cuda:N or mps'),
   steps: () =>
     new Option('--steps <n>', "stop after this many steps (with no limit, 100 or the method's own number)").argParser(
@@ -51,6 +53,8 @@ export function createProgram(context: CommandContext): Command {
   command('train <method> [env]', 'train, and score on held-out tasks before and after', [
     ...environment,
     ...model,
+    'trainer',
+    'queue',
     ...budget,
     'seed',
   ])
@@ -62,6 +66,8 @@ export function createProgram(context: CommandContext): Command {
   command('resume <run>', 'continue a run from its latest checkpoint, or extend its budget', [
     ...environment,
     ...model,
+    'trainer',
+    'queue',
     ...budget,
   ]).action(async (run, flags) => (await import('./train.js')).resumeCommand(run, flags, context));
 
@@ -102,8 +108,14 @@ export function createProgram(context: CommandContext): Command {
   addUiCommand(program, context);
   addServeCommand(program, context);
 
-  command('doctor', 'check this machine, and explain what is missing', ['device']).action(async (flags) =>
-    (await import('./doctor.js')).doctorCommand(flags),
+  command('worker [files...]', "run other machines' evolved programs, in built-in worlds and those of the files", [
+    'queue',
+  ])
+    .option('--threads <n>', 'jobs at a time; by default, one a core', count)
+    .action(async (files, flags) => (await import('./worker.js')).workerCommand(files, flags, context));
+
+  command('doctor', 'check this machine or a trainer, and explain what is missing', ['device', 'trainer']).action(
+    async (flags) => (await import('./doctor.js')).doctorCommand(flags),
   );
 
   return program;

@@ -11,6 +11,8 @@ import type { CommandContext, EnvironmentFlags, ModelFlags } from './context.js'
 import { printResults, shortPath } from './results.js';
 
 export interface TrainFlags extends EnvironmentFlags, ModelFlags, Budget {
+  trainer?: string;
+  queue?: string;
   preset?: string;
   seeds?: number;
   out?: string;
@@ -88,6 +90,7 @@ async function resumeOne(folder: RunFolder, flags: ResumeFlags, context: Command
     runSettings: { ...record.settings, ...set.run },
     model: flags.model ?? record.model.name,
     baseUrl: flags.baseUrl ?? record.model.baseUrl,
+    trainer: flags.trainer ?? record.model.trainer,
     device: flags.device ?? record.device,
     seed: record.seed,
   };

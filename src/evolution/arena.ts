@@ -2,7 +2,7 @@ import { slices } from '../core/arrays.js';
 import type { Domain } from '../core/domain.js';
 import type { SandboxSettings } from './limits.js';
 import type { Play, Replay } from './playing.js';
-import { inOrder, Pool } from './pool.js';
+import { inOrder, type Jobs, openThreads } from './pool.js';
 import { failureOf } from './program.js';
 
 export interface ArenaData extends Pick<Domain, 'file' | 'name'> {
@@ -31,12 +31,12 @@ const ROUNDS_A_JOB = 8;
 
 /** Runs policies and level builders in a domain, on every core. */
 export class Arena {
-  readonly #pool: Pool<Job>;
+  readonly #pool: Jobs<Job>;
 
-  constructor({ file, name }: Domain, limits: SandboxSettings) {
+  constructor({ file, name }: Domain, limits: SandboxSettings, openPool = openThreads) {
     const entry = new URL(import.meta.url.replace(/arena(\.[jt]s).*$/, 'arena-worker$1'));
     const data: ArenaData = { file, name, limits };
-    this.#pool = new Pool({ entry, data, size: limits.workers, seconds: limits.programSeconds });
+    this.#pool = openPool({ entry, data, size: limits.workers, seconds: limits.programSeconds });
   }
 
   /** A solvable level for each seed. It rejects with a `ProgramError` if the builder fails at any. */

@@ -4,7 +4,18 @@ import { InputError, messageOf, RunError } from '../core/errors.js';
 import { ProgramError } from './program.js';
 
 const failures = { ProgramError, InputError, RunError };
-type Answer = { result: unknown } | { failure: keyof typeof failures; message: string } | 'beat';
+export type Outcome = { result: unknown } | { failure: keyof typeof failures; message: string };
+type Answer = Outcome | 'beat';
+
+export function failureAs(error: unknown): Outcome {
+  const name = error instanceof Error && error.name in failures ? error.name : 'RunError';
+  return { failure: name as keyof typeof failures, message: messageOf(error) };
+}
+
+export function resultOf<Result>(outcome: Outcome): Result {
+  if ('failure' in outcome) throw new failures[outcome.failure](outcome.message);
+  return outcome.result as Result;
+}
 
 export interface PoolOptions {
   /** The module that calls `serve`. */
@@ -15,6 +26,12 @@ export interface PoolOptions {
   /** How long a job may go without a beat. */
   seconds: number;
 }
+
+/** Where jobs run: in this machine's threads, or on a queue's workers. */
+export type Jobs<Job> = Pick<Pool<Job>, 'run' | 'close'>;
+export type OpenPool = <Job>(options: PoolOptions) => Jobs<Job>;
+
+export const openThreads: OpenPool = (options) => new Pool(options);
 
 /** Room for QuickJS to reach its own limit on recursion before the thread's. */
 const resourceLimits = { stackSizeMb: 32, maxOldGenerationSizeMb: 1024 };
@@ -31,7 +48,7 @@ function startWorker({ entry, data }: PoolOptions): Worker {
 }
 
 /** The worker's next answer. After any failure but one that it reports itself, the worker is of no more use. */
-function answerOf(worker: Worker, seconds: number): Promise<Exclude<Answer, 'beat'> | { lost: string }> {
+function answerOf(worker: Worker, seconds: number): Promise<Outcome | { lost: string }> {
   return new Promise((resolve) => {
     const settle = (answer: Parameters<typeof resolve>[0]): void => {
       clearInterval(watchdog);
@@ -78,8 +95,7 @@ export class Pool<Job> {
         throw this.#closed ? new RunError('The sandbox was closed.') : new ProgramError(answer.lost);
       }
       this.#idle.push(worker);
-      if ('failure' in answer) throw new failures[answer.failure](answer.message);
-      return answer.result as Result;
+      return resultOf(answer);
     } finally {
       this.#free++;
       this.#waiting.shift()?.();
@@ -100,7 +116,7 @@ export class Pool<Job> {
     if ('result' in answer) return worker;
     await this.#end(worker);
     if ('lost' in answer) throw new RunError(`The sandbox did not start. ${answer.lost}`);
-    throw new failures[answer.failure](answer.message);
+    return resultOf(answer);
   }
 
   async #end(worker: Worker): Promise<void> {
@@ -122,10 +138,7 @@ export async function serve<Data, Job>(
   start: (data: Data, beat: () => void) => Promise<(job: Job) => Promise<unknown>>,
 ): Promise<void> {
   const send = (answer: Answer): void => parentPort?.postMessage(answer);
-  const fail = (error: unknown): void => {
-    const name = error instanceof Error && error.name in failures ? error.name : 'RunError';
-    send({ failure: name as keyof typeof failures, message: messageOf(error) });
-  };
+  const fail = (error: unknown): void => send(failureAs(error));
   try {
     const work = await start(workerData.pooled, () => send('beat'));
     parentPort?.on('message', (job: Job) =>

@@ -52,6 +52,12 @@ export async function findModel(name: string, options: HubOptions = {}): Promise
   }
 }
 
+/** The tokenizer and configuration of a model that runs elsewhere. */
+export async function findWithoutWeights(name: string, options: HubOptions = {}): Promise<ModelFiles> {
+  const { folder, paths } = await locate(name, (repository) => chooseModel(name, repository, false), options);
+  return { folder, fingerprint: await fingerprintOf(paths) };
+}
+
 async function locate(name: string, choose: ChooseFiles, options: HubOptions) {
   const folder = await folderOf(name, choose, options);
   const names = await readdir(folder).catch((error) => {
@@ -78,7 +84,7 @@ async function folderOf(name: string, choose: ChooseFiles, options: HubOptions):
   );
 }
 
-async function chooseModel(name: string, repository: Repository): Promise<string[]> {
+async function chooseModel(name: string, repository: Repository, withWeights = true): Promise<string[]> {
   const config = await repository.readJson('config.json');
   if (!config) {
     const isGguf = repository.names.some((file) => file.endsWith('.gguf'));
@@ -86,7 +92,7 @@ async function chooseModel(name: string, repository: Repository): Promise<string
     throw new InputError(`"${name}" has no config.json, so it is not a Transformers model. ${fix}.`);
   }
   checkCausal(name, config);
-  const weights = await chooseWeights(name, repository);
+  const weights = withWeights ? await chooseWeights(name, repository) : [];
   if (!repository.names.includes('tokenizer.json')) {
     throw new InputError(
       `"${name}" has no tokenizer.json. Write one beside the model with Transformers: ` +

@@ -38,7 +38,12 @@ export const runRecord = z.object({
     data: z.string().optional(),
     fingerprints: z.object({ train: z.string(), validation: z.string(), test: z.string(), practice: z.string() }),
   }),
-  model: z.object({ name: z.string(), baseUrl: z.string().optional(), fingerprint: z.string().optional() }),
+  model: z.object({
+    name: z.string(),
+    baseUrl: z.string().optional(),
+    fingerprint: z.string().optional(),
+    trainer: z.string().optional(),
+  }),
   /** The person whose part a script plays, such as `driver`. */
   simulated: z.string().optional(),
   settings,

@@ -124,6 +124,7 @@ export class Loop {
     signal?: AbortSignal,
   ): Promise<Evaluation> {
     const { folder, opened, policy, settings, learner, onProgress } = this.parts;
+    await policy.trainer?.settle?.();
     await policy.trainer?.forget();
     const evaluation = await runEvaluation({
       stage: { ...this.#stage(split), signal },

@@ -7,6 +7,7 @@ import type { OnProgress } from '../core/progress.js';
 import type { Random } from '../core/random.js';
 import { resolveSettings, type Schema } from '../core/settings.js';
 import type { Simulator } from '../core/simulator.js';
+import type { OpenPool } from '../evolution/pool.js';
 import type { UpdateMetrics, UpdateSettings } from '../training/update.js';
 import type { Attempt } from './attempt.js';
 import type { Inbox } from './inbox.js';
@@ -122,6 +123,8 @@ export interface MethodContext<Settings = unknown, State = unknown> {
   folder: string;
   /** Where a person's input arrives, in training. Unlike `folder`, it is never put back to a checkpoint. */
   inbox?: Inbox;
+  /** Runs evolved programs on a queue's workers, if the run has a queue. */
+  openPool?: OpenPool;
   onProgress: OnProgress;
   /** A step that is waiting for a person should give up when this aborts. Any other step runs to its end. */
   signal?: AbortSignal;

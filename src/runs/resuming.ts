@@ -24,7 +24,8 @@ function differences(stored: RunRecord, asked: RunRecord): string[] {
   compareSettings(stored.method.settings, asked.method.settings, adjustableSandboxSettings);
   compareSettings(stored.environment.settings, asked.environment.settings);
   compareSettings(stored.settings, asked.settings, adjustableSettings);
-  if (stored.model.fingerprint === undefined) compare('the model', stored.model.name, asked.model.name);
+  if (!stored.model.trainer !== !asked.model.trainer) compare('the trainer', stored.model.trainer, asked.model.trainer);
+  else if (stored.model.fingerprint === undefined) compare('the model', stored.model.name, asked.model.name);
   else if (stored.model.fingerprint !== asked.model.fingerprint) found.push(`the files of ${asked.model.name} differ`);
   for (const split of [...splitNames, 'practice' as const]) {
     if (stored.environment.fingerprints[split] !== asked.environment.fingerprints[split]) {

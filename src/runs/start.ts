@@ -4,7 +4,8 @@ import { type Checkpoint, restoreLearnt } from './folder.js';
 import type { Learner, Method, MethodContext } from './method.js';
 import type { OpenEnvironment } from './tasks.js';
 
-export interface Start extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed' | 'inbox' | 'signal'> {
+export interface Start
+  extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed' | 'inbox' | 'openPool' | 'signal'> {
   method: Method;
   opened: OpenEnvironment;
   checkpoint: Checkpoint | undefined;

@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import type { Environment, Task, Tools } from '../core/environment.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { resolveSettings } from '../core/settings.js';
+import type { Sender } from '../evolution/queue/sender.js';
 import { lockFolder, makeFolder, namesIn } from './files.js';
 import { LEARNT, RunFolder } from './folder.js';
 import { type Metrics, RUN_FORMAT, type RunRecord } from './format.js';
@@ -44,6 +45,10 @@ export interface SharedOptions<Given = unknown> extends ModelOptions {
 /** With no budget, a run takes 100 steps, or its method's default. When `signal` aborts, it ends its step, saves a checkpoint and rejects. */
 export interface TrainOptions<Given = unknown> extends SharedOptions<Given>, Budget {
   method: Method;
+  /** The address of a Tinker server, such as SkyRL, to hold and train the weights. Its key is read from `TINKER_API_KEY`. */
+  trainer?: string;
+  /** A PostgreSQL URL. Evolved programs are then run by its `seasoned worker`s. It is not stored with the run. */
+  queue?: string;
   /** One of the method's named sets of settings. */
   preset?: string;
   /** The run folder. By default, a new one under `runs/`. */
@@ -142,6 +147,9 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
   checkSeed(seed);
   const environment = environmentFor(method.definition, options.environment);
   checkNeeds(method.definition, environment, options.model);
+  if (options.queue !== undefined && !needs.includes('programs')) {
+    throw new InputError(`A queue is for running evolved programs, and ${name} has none. Leave out --queue.`);
+  }
   const folder = new RunFolder(options.out ?? newRunPath(name, environment.name ?? 'environment'));
   const stored = options.resume && folder.exists ? await folder.readRecord() : undefined;
   if (!stored) await checkVacant(folder);
@@ -179,12 +187,16 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
   const learnt = join(folder.path, LEARNT);
   let policy: Policy | undefined;
   let learner: Learner | undefined;
+  let sender: Sender | undefined;
   try {
+    if (options.queue !== undefined) {
+      sender = await (await import('../evolution/queue/sender.js')).Sender.open(options.queue, options);
+    }
     policy = await source.start(seed);
     if (needs.includes('programs')) policy.model = await journalled(policy.model, join(folder.path, JOURNAL));
     const checkpoint = await folder.latestCheckpoint();
     const model = { name: policy.model.name, parameters: policy.parameters, frozen: !policy.trainer };
-    const start = { method, opened, model, seed, checkpoint, onProgress };
+    const start = { method, opened, model, seed, checkpoint, onProgress, openPool: sender?.openPool };
     const { now, pausing } = trainingClock(inbox);
     learner = await startLearner({ ...start, folder: learnt, training: true, inbox: pausing, signal });
     await folder.writeRecord(record);
@@ -203,7 +215,7 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     return { run: folder.path, ...result, simulated: record.simulated };
   } finally {
     try {
-      await Promise.all([policy?.close(), learner?.close?.()]);
+      await Promise.all([policy?.close(), learner?.close?.(), sender?.close()]);
       // Without a record the folder is no run, and must stay fit for another try.
       if (!folder.exists || (await namesIn(learnt)).length === 0) await rm(learnt, { recursive: true, force: true });
     } finally {

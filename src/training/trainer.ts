@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { Conversation, GenerateRequest, Generation } from '../core/model.js';
-import type { Engine } from '../engine/engine.js';
+
 import type { ModelFiles } from '../models/model-files.js';
 import { toOpenAiTools } from '../models/plain-tools.js';
 import { completeWeights } from '../models/saved-weights.js';
 import type { Tokenizer } from '../models/tokenizer.js';
-import { type Row, type UpdateMetrics, type UpdateSettings, update } from './update.js';
+import { type Row, type TrainingEngine, type UpdateMetrics, type UpdateSettings, update } from './update.js';
 
 /** What a run needs of whatever holds the weights. */
 export interface Trainer {
@@ -15,6 +15,8 @@ export interface Trainer {
   /** The same reply after other messages. */
   transplant(generation: Generation, request: Pick<GenerateRequest, 'messages' | 'tools'>): Generation;
   update(rows: readonly Row[], settings: UpdateSettings): Promise<UpdateMetrics>;
+  /** Waits for updates that are still going on. */
+  settle?(): Promise<void>;
   /** Drops what sampling has cached, so that a step computes the same whether or not the run was just resumed. */
   forget(): Promise<void>;
   /** Writes `weights/`, which Transformers or PEFT can load, and the optimiser's state. */
@@ -23,7 +25,7 @@ export interface Trainer {
 }
 
 export interface LocalTrainerOptions {
-  engine: Engine;
+  engine: TrainingEngine;
   tokenizer: Tokenizer;
   name: string;
   files: ModelFiles;

@@ -1,9 +1,16 @@
 import { z } from 'zod';
 import { at, mean, slices, sum } from '../core/arrays.js';
 import type { Generation } from '../core/model.js';
-import type { Engine } from '../engine/engine.js';
+import type { Engine, EngineInfo, OptimizerSettings } from '../engine/engine.js';
 import { type LossSettings, lossSettings, tokenLoss, tokenWeights } from './loss.js';
 import { decisionsOf, type PackedChunk, pack } from './packing.js';
+
+/** What training needs of an engine. A server may not tell all that a step on this machine does. */
+export interface TrainingEngine
+  extends Pick<Engine, 'forward' | 'backward' | 'hasStepped' | 'forget' | 'save' | 'restore'> {
+  readonly info: Pick<EngineInfo, 'chunkTokens' | 'treeDepth'>;
+  step(optimizer: OptimizerSettings): Promise<{ gradNorm?: number; peakMegabytes?: number }>;
+}
 
 export const optimizerSettings = z.object({
   learningRate: z.number().positive().optional().describe("AdamW's rate; by default 2e-4 for LoRA and 1e-5 for full"),
@@ -37,7 +44,7 @@ interface Item {
   settings: LossSettings;
 }
 
-function plan(rows: readonly Row[], settings: LossSettings, engine: Engine): PackedChunk<Item>[] {
+function plan(rows: readonly Row[], settings: LossSettings, engine: TrainingEngine): PackedChunk<Item>[] {
   const lengths = rows.map((row) => sum(row.generations.map((generation) => decisionsOf(generation).length)));
   const weights = tokenWeights(lengths, settings.aggregation);
   const items = rows.flatMap((row, index) => {
@@ -54,7 +61,7 @@ type Samples = Record<'logprob' | 'entropy' | 'kl' | 'clipped' | 'samplerGap' | 
 
 /** Adds one chunk's gradient to the engine's, and returns its share of the loss. */
 async function accumulate(
-  engine: Engine,
+  engine: TrainingEngine,
   chunk: PackedChunk<Item>,
   old: readonly number[] | undefined,
   samples: Samples,
@@ -89,7 +96,7 @@ async function accumulate(
 
 /** One pass over the rows, in one or more optimiser steps. */
 export async function update(
-  engine: Engine,
+  engine: TrainingEngine,
   rows: readonly Row[],
   settings: UpdateSettings & { learningRate: number },
 ): Promise<UpdateMetrics> {
@@ -107,13 +114,14 @@ export async function update(
   for (const chunk of batches.slice(1).flat()) old.set(chunk, (await engine.forward(chunk, 'current')).logprobs);
 
   const samples: Samples = { logprob: [], entropy: [], kl: [], clipped: [], samplerGap: [], gradNorm: [] };
-  let [loss, peakMegabytes] = [0, 0];
+  let loss = 0;
+  let peak = {};
   for (const chunks of batches) {
     for (const chunk of chunks) loss += await accumulate(engine, chunk, old.get(chunk), samples);
-    const step = await engine.step(settings);
-    samples.gradNorm.push(step.gradNorm);
-    peakMegabytes = step.peakMegabytes;
+    const { gradNorm, peakMegabytes } = await engine.step(settings);
+    if (gradNorm !== undefined) samples.gradNorm.push(gradNorm);
+    if (peakMegabytes !== undefined) peak = { peakMegabytes };
   }
   const means = Object.entries(samples).flatMap(([name, values]) => (values.length > 0 ? [[name, mean(values)]] : []));
-  return { updates: batches.length, loss: loss / batches.length, ...Object.fromEntries(means), peakMegabytes };
+  return { updates: batches.length, loss: loss / batches.length, ...Object.fromEntries(means), ...peak };
 }

@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { codeOf, InputError, messageOf, RunError } from '../../core/errors.js';
 import { causeOf, serverName, unreachable } from '../../core/postgres.js';
+import { poolOf } from '../../core/postgres-pool.js';
 import type { Transactions, Work, Writing } from '../sql/tables.js';
 import { prepareSchema } from './schema.js';
 import { tablesOf } from './tables.js';
 
-const CONNECT_TIMEOUT_MS = 10_000;
 const RECONNECT_MS = 200;
 /** A client that is frozen or cut off in a transaction holds its locks no longer than this. */
 const IDLE_LIMIT_MS = 15_000;
@@ -19,15 +19,6 @@ function isOutage(error: unknown): boolean {
   return (
     error instanceof Error && ('syscall' in error || 'errors' in error || /connection|timeout/i.test(error.message))
   );
-}
-
-function poolOf(url: string): pg.Pool {
-  const types = new pg.TypeOverrides();
-  types.setTypeParser(pg.types.builtins.INT8, Number);
-  const timing = { connectionTimeoutMillis: CONNECT_TIMEOUT_MS, keepAlive: true, allowExitOnIdle: true };
-  const pool = new pg.Pool({ connectionString: url, types, ...timing });
-  // A lost connection fails the query that is using it, if any, and the pool makes another.
-  return pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 }
 
 /**

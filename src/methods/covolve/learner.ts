@@ -81,7 +81,7 @@ export async function startEvolution(context: MethodContext<CovolveSettings>, va
     leastSuccess: given.leastSuccess ?? usual.leastSuccess,
   };
   if (isMutator && context.training) onProgress({ kind: 'note', message: RANDOM_EDITS });
-  const arena = new Arena(domain, settings);
+  const arena = new Arena(domain, settings, context.openPool);
   const game = await openGame(context, domain, arena, variant).catch(async (error) => {
     await arena.close();
     throw error;

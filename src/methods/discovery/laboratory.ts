@@ -4,7 +4,7 @@ import { at, mean, range } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
 import type { Simulator } from '../../core/simulator.js';
-import { inOrder, Pool } from '../../evolution/pool.js';
+import { inOrder, type Jobs, openThreads } from '../../evolution/pool.js';
 import type { RuleLimits, SearchSettings } from './settings.js';
 import { type Course, normalised, type Training } from './training.js';
 import type { Job, WorkerData } from './worker.js';
@@ -14,9 +14,9 @@ export type Stage = 'smoke' | 'short' | 'full';
 const SMOKE_STEPS = 600;
 export const CHECKPOINTS = 8;
 
-function poolOf(simulators: WorkerData['simulators'], limits: RuleLimits): Pool<Job> {
+function poolOf(simulators: WorkerData['simulators'], limits: RuleLimits, openPool = openThreads): Jobs<Job> {
   const entry = new URL(import.meta.url.replace(/laboratory(\.[jt]s).*$/, 'worker$1'));
-  return new Pool({ entry, data: { simulators, limits }, size: limits.workers, seconds: limits.programSeconds });
+  return openPool({ entry, data: { simulators, limits }, size: limits.workers, seconds: limits.programSeconds });
 }
 
 /** In a thread, whose watchdog ends a source that never returns. */
@@ -27,12 +27,13 @@ export function traceAlone(source: string, assignment: Assignment, limits: RuleL
 
 /** Trains rules in a suite's simulators, on every core. A rule's failure rejects with a `ProgramError`. */
 export class Laboratory {
-  readonly #pool: Pool<Job>;
+  readonly #pool: Jobs<Job>;
 
   constructor(
     readonly simulators: readonly Simulator[],
     private readonly settings: SearchSettings,
     private readonly seed: number,
+    openPool = openThreads,
   ) {
     const named = simulators.map(({ name, file, scoreRange }) => {
       if (file && scoreRange) return { name, file };
@@ -40,7 +41,7 @@ export class Laboratory {
         `To score rules in it, the simulator ${name} needs \`file: import.meta.url\` and a \`scoreRange\`.`,
       );
     });
-    this.#pool = poolOf(named, settings);
+    this.#pool = poolOf(named, settings, openPool);
   }
 
   train(source: string, simulator: number, course: Course): Promise<Training> {

@@ -34,7 +34,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
   if (!stored && context.state !== undefined)
     throw new InputError(`The run's latest checkpoint has lost its ${RULES}.`);
   const archive: Archive = stored ?? { candidates: [], islands: range(search.islands).map(() => []), history: [] };
-  const laboratory = new Laboratory(suite, settings, seed);
+  const laboratory = new Laboratory(suite, settings, seed, context.openPool);
   const [score, fitness] = [scorer(laboratory, settings.ruleSteps, seed), fitnessIn(archive)];
   const isMutator = context.model.name === MUTATOR;
   if (isMutator && context.training) onProgress({ kind: 'note', message: RANDOM_EDITS });

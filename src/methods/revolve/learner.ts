@@ -7,7 +7,7 @@ import { InputError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
 import type { RewardDesign, Simulator } from '../../core/simulator.js';
 import { admit, type Fitness, type Islands } from '../../evolution/islands.js';
-import { Pool } from '../../evolution/pool.js';
+import { openThreads } from '../../evolution/pool.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
 import { proposerFor } from '../../evolution/proposers.js';
 import { CONTROLLER } from '../../runs/folder.js';
@@ -85,7 +85,7 @@ function figuresOf(
 }
 
 export async function startSearch(context: MethodContext<SearchSettings>, search: Search): Promise<Learner> {
-  const { settings, seed, folder, model, inbox, onProgress } = context;
+  const { settings, seed, folder, model, inbox, onProgress, openPool = openThreads } = context;
   const simulator = simulatorFor(context, search.name);
   if (!context.training) return scoredOnly(simulator, folder);
   const design = designOf(simulator, settings);
@@ -115,7 +115,7 @@ export async function startSearch(context: MethodContext<SearchSettings>, search
     onProgress({ kind: 'note', message: 'The rater is simulated. No person is asked.' });
   const data: WorkerData = { file: design.file, name: simulator.name, settings, seed };
   const entry = new URL(import.meta.url.replace(/learner(\.[jt]s).*$/, 'worker$1'));
-  const pool = new Pool<Job>({ entry, data, size: settings.workers, seconds: settings.programSeconds });
+  const pool = openPool<Job>({ entry, data, size: settings.workers, seconds: settings.programSeconds });
   const people = settings.fitness === 'people' ? inbox : undefined;
   const train = (id: string, job: Job): Promise<Trained> =>
     people ? keptForRating(people, id, () => pool.run(job)) : pool.run(job);

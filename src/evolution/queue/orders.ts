@@ -1,0 +1,56 @@
+// A pool's options, in terms that mean the same on another machine. An order can never name a file for a worker to load.
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { hostname } from 'node:os';
+import { basename, extname } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { InputError } from '../../core/errors.js';
+import type { PoolOptions } from '../pool.js';
+
+export interface Order {
+  version: string;
+  /** `PoolOptions` as JSON, with a label for each file. */
+  setup: string;
+  job: unknown;
+}
+
+const LIBRARY = new URL('../..', import.meta.url).href;
+const EXTENSION = extname(new URL(import.meta.url).pathname);
+const OWN_ENTRY = /^(evolution\/arena-|methods\/(revolve|discovery)\/)worker$/;
+const OWN_WORLD = /^environments(\/[\w-]+)+$/;
+const { version: VERSION } = createRequire(import.meta.url)('../../../package.json');
+
+/** Git may check a file out with other line ends on another machine. */
+export function digestOf(file: string): string {
+  const text = readFileSync(new URL(file), 'utf8').replaceAll('\r\n', '\n');
+  return createHash('sha256').update(text).digest('hex');
+}
+
+/** Seasoned's own files go by their place in it, and a user's by their content. */
+const labelOf = (file: string): string =>
+  file.startsWith(LIBRARY)
+    ? file.slice(LIBRARY.length).replace(/\.[jt]s\b.*$/, '')
+    : `${digestOf(file)} ${basename(fileURLToPath(file))}`;
+
+export function ordersFor({ entry, data, seconds }: PoolOptions): (job: unknown) => Order {
+  const setup = JSON.stringify({ entry, data, seconds }, (key, value) =>
+    key === 'entry' || key === 'file' ? labelOf(value) : value,
+  );
+  return (job) => ({ version: VERSION, setup, job });
+}
+
+/** `files` are the user's files that this worker was started with, by their digests. */
+export function poolOptionsOf({ version, setup }: Order, files: ReadonlyMap<string, string>): PoolOptions {
+  const worker = `The worker on ${hostname()}`;
+  if (version !== VERSION) throw new InputError(`${worker} has Seasoned ${VERSION}, and the run has ${version}.`);
+  return JSON.parse(setup, (key, label) => {
+    if (key === 'entry' && OWN_ENTRY.test(label)) return new URL(label + EXTENSION, LIBRARY);
+    if (key === 'entry') throw new InputError(`${worker} runs only the evaluations of Seasoned's own methods.`);
+    if (key !== 'file') return label;
+    if (OWN_WORLD.test(label)) return LIBRARY + label + EXTENSION;
+    const [digest = '', ...name] = String(label).split(' ');
+    if (files.has(digest)) return files.get(digest);
+    throw new InputError(`${worker} lacks the run's ${name.join(' ')}. Start every worker with a copy of that file.`);
+  });
+}

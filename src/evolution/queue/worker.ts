@@ -1,0 +1,62 @@
+// A worker's side of the queue.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { range } from '../../core/arrays.js';
+import { failureAs, type Outcome, Pool } from '../pool.js';
+import { type Board, pauseAfter, RENEW_MS } from './board.js';
+import { digestOf, type Order, poolOptionsOf } from './orders.js';
+
+const ANSWER_TRIES = 10;
+
+export interface WorkOptions {
+  threads: number;
+  /** The URLs of the user's domains and simulators that jobs may be played in. */
+  files: readonly string[];
+  /** Stops the taking of jobs. Those in hand are finished. */
+  signal: AbortSignal;
+}
+
+/** Returns how many jobs it did. */
+export async function work(board: Board, { threads, files, signal }: WorkOptions): Promise<number> {
+  const known = new Map(files.map((file) => [digestOf(file), file]));
+  const inHand = new Set<string>();
+  // While the database is away, a job may be given to another worker too. Both come to the same answer.
+  const renewing = setInterval(() => inHand.size > 0 && board.renew([...inHand]).catch(() => {}), RENEW_MS);
+  let done = 0;
+
+  async function answer(id: string, outcome: Outcome): Promise<void> {
+    for (let tries = 0; tries < ANSWER_TRIES; tries++) {
+      try {
+        return await board.answer(id, outcome);
+      } catch {
+        await sleep(RENEW_MS);
+      }
+    }
+  }
+
+  async function thread(): Promise<void> {
+    let kept: { setup: string; pool: Pool<unknown> } | undefined;
+    async function run(order: Order): Promise<Outcome> {
+      const options = poolOptionsOf(order, known);
+      if (kept?.setup !== order.setup) {
+        await kept?.pool.close();
+        kept = { setup: order.setup, pool: new Pool({ ...options, size: 1 }) };
+      }
+      return { result: await kept.pool.run(order.job) };
+    }
+    for (let busyAt = performance.now(); !signal.aborted; ) {
+      const job = await board.take();
+      if (!job) {
+        await sleep(pauseAfter(performance.now() - busyAt));
+        continue;
+      }
+      inHand.add(job.id);
+      await answer(job.id, await run(job.order as Order).catch(failureAs));
+      inHand.delete(job.id);
+      [busyAt, done] = [performance.now(), done + 1];
+    }
+    await kept?.pool.close();
+  }
+
+  await Promise.all(range(threads).map(thread)).finally(() => clearInterval(renewing));
+  return done;
+}

@@ -1,0 +1,46 @@
+import { existsSync } from 'node:fs';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { z } from 'zod';
+import { InputError, RunError } from '../../core/errors.js';
+import { entriesOf } from '../../environments/data/archives.js';
+import { fieldsOf, tryJson } from '../../models/json.js';
+import { readVersioned } from '../../runs/versioned.js';
+import type { RemoteAdapter } from './adapter.js';
+
+const FORMAT = 1;
+const POINTER = 'trainer.json';
+const [CONFIG, WEIGHTS] = ['adapter_config.json', 'adapter_model.safetensors'];
+
+/** `path` is where the server keeps the weights and the optimiser's state. */
+const pointer = z.object({ format: z.literal(FORMAT), path: z.string(), hasStepped: z.boolean() });
+
+/** SkyRL names none, from which PEFT would load only some of the weights. */
+function modulesOf(safetensors: Buffer): string[] {
+  const header = tryJson(safetensors.toString('utf8', 8, 8 + Number(safetensors.readBigUInt64LE())));
+  return [...new Set(Object.keys(fieldsOf(header)).flatMap((name) => /(\w+)\.lora_/.exec(name)?.[1] ?? []))].sort();
+}
+
+/** Writes where to resume from, and a copy of the adapter that needs no server. */
+export async function saveCheckpoint(adapter: RemoteAdapter, folder: string, hasStepped: boolean): Promise<void> {
+  await mkdir(join(folder, 'weights'), { recursive: true });
+  await writeFile(join(folder, POINTER), JSON.stringify({ format: FORMAT, path: await adapter.save(), hasStepped }));
+  const archive = join(folder, 'weights.archive');
+  await writeFile(archive, await adapter.download());
+  const files = new Map<string, Buffer>();
+  for await (const { path, read } of entriesOf(archive)) {
+    if ([CONFIG, WEIGHTS].includes(posix.basename(path))) files.set(posix.basename(path), await read());
+  }
+  await rm(archive);
+  const [config, weights] = [files.get(CONFIG), files.get(WEIGHTS)];
+  if (!config || !weights) throw new RunError(`The trainer's archive lacks ${config ? WEIGHTS : CONFIG}.`);
+  const whole = { ...fieldsOf(tryJson(config.toString())), task_type: 'CAUSAL_LM', target_modules: modulesOf(weights) };
+  await writeFile(join(folder, 'weights', CONFIG), JSON.stringify(whole));
+  await writeFile(join(folder, 'weights', WEIGHTS), weights);
+}
+
+export function readCheckpoint(folder: string): Promise<z.output<typeof pointer>> {
+  const file = join(folder, POINTER);
+  if (!existsSync(file)) throw new InputError(`${folder} was not trained on a server, so it cannot go on there.`);
+  return readVersioned(file, pointer, FORMAT);
+}

@@ -1,0 +1,157 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { z } from 'zod';
+import { InputError, RunError } from '../../core/errors.js';
+import { fieldsOf, tryJson } from '../../models/json.js';
+import {
+  isTransientStatus,
+  networkError,
+  type RetryOptions,
+  retryAfterOf,
+  TransientError,
+  withRetries,
+} from '../../models/retry.js';
+
+/** The server understood a request, and turned it down. */
+export class Refusal extends RunError {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
+const PROTOBUF = 'application/x-protobuf';
+const REQUEST_MS = 120_000;
+/** A server may hold a poll for longer than a proxy would wait, so each is given up and made again. */
+const POLL_MS = 45_000;
+const PAUSE_MS = 100;
+const PATIENCE = { retries: 12, maxWaitMs: 300_000 };
+
+const future = z.object({ request_id: z.string() });
+
+function baseOf(url: string): URL {
+  const base = URL.parse(url);
+  if (!base || !/^https?:$/.test(base.protocol)) {
+    throw new InputError(`The trainer must be an address such as http://localhost:8000, not "${url}".`);
+  }
+  if (base.username || base.password || base.search) {
+    throw new InputError("The trainer's address may hold no password or query. Put its key in TINKER_API_KEY.");
+  }
+  return new URL(`${base.pathname.replace(/(\/api\/v1)?\/*$/, '')}/api/v1/`, base.origin);
+}
+
+/** The HTTP side of the Tinker protocol. A request that is retried keeps its body, by which a server knows it again. */
+export class TinkerServer {
+  readonly #base: URL;
+  /** Once it has answered, a server that cannot be reached is restarting, and the address is not at fault. */
+  #hasAnswered = false;
+  #isLost = false;
+
+  constructor(
+    url: string,
+    private readonly options: RetryOptions & { apiKey?: string } = {},
+  ) {
+    this.#base = baseOf(url);
+  }
+
+  get host(): string {
+    return this.#base.host;
+  }
+
+  /** Whether the latest request found no server. */
+  get isLost(): boolean {
+    return this.#isLost;
+  }
+
+  /** A GET if there is no body. */
+  async ask<T>(route: string, body: object | undefined, shape: z.ZodType<T>): Promise<T> {
+    return this.#check(route, shape, await this.#retrying(() => this.#send(route, body, REQUEST_MS)));
+  }
+
+  /** Submits work, and waits for its result: JSON, or the bytes of a protobuf message. */
+  async work<T>(route: string, body: object, shape: z.ZodType<T>): Promise<T> {
+    const { request_id } = await this.ask(route, body, future);
+    const poll = { request_id, allow_metadata_only: false };
+    for (;;) {
+      const result = await this.#retrying(() => this.#send('retrieve_future', poll, POLL_MS, route));
+      const { type, error } = result instanceof Uint8Array ? {} : fieldsOf(result);
+      if (error) throw new RunError(`${route} failed on ${this.host}: ${this.#withoutKey(String(error))}`);
+      if (type !== 'try_again') return this.#check(route, shape, result);
+      await delay(PAUSE_MS);
+    }
+  }
+
+  /** A file that the route leads to, by a redirect or by `{ url }`. */
+  download(route: string): Promise<Uint8Array> {
+    return this.#retrying(async () => {
+      const first = await this.#send(route, undefined, PATIENCE.maxWaitMs);
+      const file =
+        first instanceof Uint8Array
+          ? first
+          : await this.#send(String(fieldsOf(first).url), undefined, PATIENCE.maxWaitMs);
+      return this.#check(route, z.instanceof(Uint8Array), file);
+    });
+  }
+
+  #retrying<T>(attempt: () => Promise<T>): Promise<T> {
+    return withRetries(attempt, { ...(this.#hasAnswered && PATIENCE), ...this.options });
+  }
+
+  #check<T>(route: string, shape: z.ZodType<T>, value: unknown): T {
+    const result = shape.safeParse(value);
+    if (result.success) return result.data;
+    throw new RunError(`${this.host} did not answer ${route} as the Tinker protocol says.`);
+  }
+
+  #withoutKey(text: string): string {
+    const { apiKey } = this.options;
+    return (apiKey ? text.replaceAll(apiKey, '[key]') : text).slice(0, 500);
+  }
+
+  /** `awaited` names the work that a poll is for. */
+  async #send(route: string, body: object | undefined, limitMs: number, awaited?: string): Promise<unknown> {
+    const url = new URL(route, this.#base);
+    const { apiKey } = this.options;
+    const isBinary = body instanceof Uint8Array;
+    const signal = AbortSignal.timeout(limitMs);
+    let response: Response;
+    let bytes: Uint8Array;
+    try {
+      response = await fetch(url, {
+        method: body ? 'POST' : 'GET',
+        headers: {
+          accept: `${PROTOBUF}, application/json`,
+          ...(body && { 'content-type': isBinary ? PROTOBUF : 'application/json' }),
+          ...(apiKey && url.origin === this.#base.origin && { 'x-api-key': apiKey }),
+        },
+        body: isBinary ? Uint8Array.from(body) : JSON.stringify(body),
+        // fetch would take the key along to another host.
+        redirect: 'manual',
+        signal,
+      });
+      bytes = new Uint8Array(await response.arrayBuffer());
+    } catch (error) {
+      if (awaited && signal.aborted) return { type: 'try_again' };
+      this.#isLost = true;
+      const failure = networkError(url.host, error);
+      throw this.#hasAnswered ? new TransientError(failure.message) : failure;
+    }
+    this.#isLost = false;
+    const { status, headers } = response;
+    const text = (): string => new TextDecoder().decode(bytes);
+    if (response.ok) {
+      this.#hasAnswered = true;
+      return headers.get('content-type')?.includes('json') ? tryJson(text()) : bytes;
+    }
+    if (awaited && status === 408) return { type: 'try_again' };
+    const location = headers.get('location');
+    if (location && route.endsWith('/archive')) return { url: new URL(location, url).href };
+    const { detail = text() } = fieldsOf(tryJson(text()));
+    const reason = this.#withoutKey(typeof detail === 'string' ? detail : JSON.stringify(detail));
+    const advice = status === 401 || status === 403 ? ' Check TINKER_API_KEY.' : '';
+    const message = `${url.host} answered ${awaited ?? url.pathname} with ${status}: ${reason}${advice}`;
+    if (isTransientStatus(status)) throw new TransientError(message, { retryAfterMs: retryAfterOf(headers) });
+    throw new Refusal(message, status);
+  }
+}

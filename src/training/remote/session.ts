@@ -1,0 +1,76 @@
+import { z } from 'zod';
+import { InputError } from '../../core/errors.js';
+import { RemoteAdapter } from './adapter.js';
+import type { TinkerServer } from './server.js';
+
+/** The release of Tinker's SDK whose messages these are. */
+const PROTOCOL = { sdk_version: '0.25.0' };
+const HEARTBEAT_MS = 10_000;
+
+const capabilities = z.object({
+  supported_models: z.array(z.object({ model_name: z.string(), max_context_length: z.number().nullish() })),
+});
+
+export interface ServedModel {
+  name: string;
+  contextTokens?: number;
+}
+
+/** The model that the server knows by one of these names. With no names, its first. */
+export async function findServed(server: TinkerServer, names: readonly string[]): Promise<ServedModel> {
+  const { supported_models: models } = await server.ask('get_server_capabilities', undefined, capabilities);
+  const found = models.find(({ model_name }) => names.length === 0 || names.includes(model_name));
+  if (found) return { name: found.model_name, contextTokens: found.max_context_length ?? undefined };
+  const offered = models.map(({ model_name }) => model_name).join(', ') || 'nothing';
+  throw new InputError(
+    `${server.host} trains ${offered}, and not ${names[0]}. Give its model as --model, or, if it is yours by another name, as --set trainerModel.`,
+  );
+}
+
+export interface Session {
+  /** A new adapter, which starts as the base model. */
+  adapter(seed: number): Promise<RemoteAdapter>;
+  /** Frees every adapter on the server. */
+  close(): Promise<void>;
+}
+
+export async function openSession(server: TinkerServer, model: string, rank: number): Promise<Session> {
+  const config = await server.ask('client/config', PROTOCOL, z.object({ pjwt_auth_enabled: z.boolean().nullish() }));
+  if (config.pjwt_auth_enabled)
+    throw new InputError(`${server.host} wants its key traded for tokens, which is not supported.`);
+  const opening = { ...PROTOCOL, type: 'create_session', tags: ['seasoned'], user_metadata: {} };
+  const { session_id } = await server.ask('create_session', opening, z.object({ session_id: z.string() }));
+
+  let isBeating = false;
+  const heartbeat = setInterval(async () => {
+    if (isBeating) return;
+    isBeating = true;
+    // If the session is lost, the next real request says so.
+    await server.ask('session_heartbeat', { type: 'session_heartbeat', session_id }, z.unknown()).catch(() => {});
+    isBeating = false;
+  }, HEARTBEAT_MS).unref();
+
+  const adapters: RemoteAdapter[] = [];
+  let samplers = 0;
+  return {
+    async adapter(seed) {
+      const lora_config = { rank, seed, train_attn: true, train_mlp: true, train_unembed: false };
+      const request = {
+        type: 'create_model',
+        session_id,
+        model_seq_id: adapters.length,
+        base_model: model,
+        lora_config,
+      };
+      const { model_id } = await server.work('create_model', request, z.object({ model_id: z.string() }));
+      const adapter = new RemoteAdapter(server, model_id, () => samplers++);
+      adapters.push(adapter);
+      return adapter;
+    },
+    async close() {
+      clearInterval(heartbeat);
+      // A server frees them itself when the heartbeats stop, so a failure here loses nothing.
+      for (const adapter of adapters) await adapter.unload().catch(() => {});
+    },
+  };
+}

@@ -1,0 +1,128 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { Board } from '../../src/evolution/queue/board.js';
+import { ordersFor, poolOptionsOf } from '../../src/evolution/queue/orders.js';
+import { cli, cliJson, metricsOf, startCli } from '../support/cli.js';
+import { hasPostgres, PASSWORD, sql, usePostgres } from '../support/postgres.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+
+/** Where STALL is set, its twentieth episode says so and never ends. */
+const LANDER =
+  `import { writeFileSync } from 'node:fs';\nlet episodes = 0;\n${readFileSync('examples/lander.ts', 'utf8')}`.replace(
+    '  start,\n',
+    `start(level) {
+    if (process.env.STALL && ++episodes === 20) {
+      writeFileSync('stalled', '');
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    }
+    return start(level);
+  },`,
+  );
+const sets = (settings: string) => settings.replace(/\S+/g, '--set $&');
+const COVOLVE = `train covolve lander.ts --model mutator --steps 2 ${sets('candidates=3 builderCandidates=2 episodes=16')}`;
+
+const filesIn = (folder: string) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => join(parentPath, name))
+    .sort();
+
+/** All that a run found, less its timings. */
+async function outcomeOf(...words: string[]) {
+  const { run, ...result } = await cliJson(temporaryTree({ 'lander.ts': LANDER }), ...words);
+  expect(filesIn(run).filter((file) => readFileSync(file).includes(PASSWORD))).toEqual([]);
+  const learnt = filesIn(join(run, 'checkpoints')).filter((file) => file.includes('learnt')).map((file) => readFileSync(file, 'utf8'));
+  expect(learnt.length).toBeGreaterThan(0);
+  return { result, learnt, metrics: metricsOf(run).map(({ values }) => values) };
+}
+
+describe.runIf(hasPostgres)('workers', { timeout: 300_000 }, () => {
+  const postgres = usePostgres();
+  function worker(queue: string, files = '', env = {}) {
+    const folder = temporaryTree({ 'copy.ts': LANDER.replaceAll('\n', '\r\n') });
+    return { folder, ...startCli(folder, [`worker --threads 1 --queue ${queue} ${files}`.trim()], env) };
+  }
+  const jobsIn = (queue: string) => sql(queue, 'SELECT state, retry_count FROM seasoned_queue.job');
+
+  it('give COvolve the result of a local run, though one of two is killed in a job', async () => {
+    const queue = await postgres.newDatabase();
+    const [doomed, sound] = [worker(queue, 'copy.ts', { STALL: '1' }), worker(queue, 'copy.ts')];
+    const spread = outcomeOf(COVOLVE, `--queue ${queue}`);
+    await vi.waitUntil(() => existsSync(join(doomed.folder, 'stalled')), { timeout: 120_000 });
+    doomed.child.kill('SIGKILL');
+    expect(await jobsIn(queue)).toContainEqual({ state: 'active', retry_count: 0 });
+    expect(await spread).toEqual(await outcomeOf(COVOLVE));
+    expect(await jobsIn(queue)).toEqual([]);
+    sound.child.kill('SIGINT');
+    expect(await sound.ended).toMatchObject({ stdout: expect.stringMatching(/Jobs done: [1-9]/) });
+  });
+
+  it.each([
+    ['revolve driving', 'children=2 islands=1 trainSteps=100 learnAfter=50 width=4 fitnessEpisodes=1 testTasks=2'],
+    ['discovery cartpole', 'children=2 survivors=1 trainings=1 ruleSteps=100 width=4 testTasks=2'],
+  ])('give %s the result of a local run, across a crash of the database', async (what, settings) => {
+    const [queue, words] = [await postgres.newDatabase(), `train ${what} --model mutator --steps 1 ${sets(settings)}`];
+    worker(queue);
+    const spread = outcomeOf(words, `--queue ${queue}`);
+    await vi.waitFor(async () => expect(await jobsIn(queue)).not.toEqual([]), { timeout: 60_000, interval: 10 });
+    await postgres.crash();
+    await postgres.start();
+    expect(await spread).toEqual(await outcomeOf(words));
+  });
+
+  it('stop a run if they lack its file, and the run is not blamed on its programs', async () => {
+    const queue = await postgres.newDatabase();
+    worker(queue);
+    expect(await cli(temporaryTree({ 'lander.ts': LANDER }), COVOLVE, `--queue ${queue}`)).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/lacks the run's lander.ts/),
+    });
+  });
+
+  it('are waited for, until Ctrl-C', async () => {
+    const queue = await postgres.newDatabase();
+    const { child, ended } = startCli(temporaryTree({ 'lander.ts': LANDER }), [COVOLVE, `--queue ${queue}`]);
+    child.stderr.on('data', (text) => /Waiting for a free/.test(text) && child.kill('SIGINT'));
+    expect((await ended).stderr).toMatch(/Stopped/);
+    expect(await jobsIn(queue)).toEqual([]);
+  });
+
+  it('keep a job for as long as they renew it, and lose it for good at the fourth silence', async () => {
+    const queue = await postgres.newDatabase();
+    const [board, other] = await Promise.all([Board.open(queue), Board.open(queue)]);
+    onTestFinished(() => Promise.all([board.close(), other.close()]));
+    const [id, order] = [crypto.randomUUID(), [Number.NaN, '\0\ud800', new Float32Array([0.1])]];
+    const age = () => sql(queue, `UPDATE seasoned_queue.job SET started_on = now() - interval '1 minute'`);
+    await board.post([{ id, order }]);
+    for (let attempt = 0; attempt < 4; attempt++) {
+      expect(await other.take()).toEqual({ id, order });
+      await age().then(() => other.renew([id]));
+      await board.reclaim();
+      expect(await other.take()).toBeUndefined();
+      await age().then(() => board.reclaim());
+    }
+    expect(await board.standings([id])).toMatchObject([{ state: 'failed' }]);
+  });
+});
+
+it.each([
+  [{ version: '0.0.0' }, /and the run has 0.0.0/],
+  [{ setup: '{"entry":"cli/main"}' }, /only the evaluations/],
+  [{ setup: '{"data":{"file":"environments/../../other"}}' }, /lacks the run's/],
+  [{ setup: '{"data":{"file":"file:///other.js"}}' }, /lacks the run's/],
+])('a worker refuses an order with %j', (change, reason) => {
+  const entry = new URL('../../src/evolution/arena-worker.ts', import.meta.url);
+  const order = ordersFor({ entry, data: {}, seconds: 1 })({});
+  expect(poolOptionsOf(order, new Map())).toEqual({ entry, data: {}, seconds: 1 });
+  expect(() => poolOptionsOf({ ...order, ...change }, new Map())).toThrow(reason);
+});
+
+it.each([
+  ['worker', /--queue postgres/],
+  ['worker --queue redis://127.0.0.1', /URL cannot be read/],
+  ['worker maze --queue postgres://127.0.0.1', /no file maze/],
+  ['train dqn cartpole --queue postgres://127.0.0.1', /dqn has none/],
+])('refuses %s', async (words, reason) => {
+  expect(await cli(temporaryTree(), words)).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });
+});
