@@ -8,7 +8,7 @@ import { EngineProcess } from '../engine/process.js';
 import { checkServer } from '../training/remote/checks.js';
 import { TinkerServer } from '../training/remote/server.js';
 import { findServed, openSession, type Session } from '../training/remote/session.js';
-import { print, printJson, table } from './terminal.js';
+import { ProgressView, print, printJson, table } from './terminal.js';
 
 /** `later` is something that Seasoned will set up by itself. */
 interface Finding {
@@ -51,7 +51,7 @@ async function device(requested: string): Promise<Finding> {
 }
 
 async function trainer(url: string): Promise<Finding[]> {
-  const server = new TinkerServer(url, { apiKey: process.env.TINKER_API_KEY });
+  const server = new TinkerServer(url, { apiKey: process.env.TINKER_API_KEY, onProgress: new ProgressView().show });
   const findings: Finding[] = [];
   let session: Session | undefined;
   try {

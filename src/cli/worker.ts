@@ -30,7 +30,9 @@ export async function workerCommand(
     kind: 'note',
     message: `Taking jobs from ${board.name}, ${threads} at a time. Press Ctrl-C to stop.`,
   });
-  const done = await work(board, { threads, files, signal }).finally(() => board.close());
+  const done = await work(board, { threads, files, signal, onProgress: context.onProgress }).finally(() =>
+    board.close(),
+  );
   if (json) printJson({ jobs: done });
   else print(`Jobs done: ${done}`);
 }

@@ -67,6 +67,8 @@ export interface World<Settings> {
   signal: AbortSignal;
   /** Registers a clean-up to run when the episode ends, for whatever reason. */
   defer(cleanUp: () => unknown): void;
+  /** Stops the episode's clock while it waits for its turn at something that episodes share. A run always gives it. */
+  untimed?<T>(wait: () => Promise<T>): Promise<T>;
 }
 
 export interface EpisodeContext<Settings = unknown, T extends Tools = Tools> extends World<Settings> {

@@ -2,6 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { InputError, RunError } from '../core/errors.js';
+import { fieldsOf, tryJson } from '../models/json.js';
 import { pythonFolder } from './paths.js';
 
 type Answer = { result: unknown } | { error: string; input: boolean };
@@ -23,6 +24,14 @@ const engineEnvironment = {
   MALLOC_MMAP_THRESHOLD_: String(32 * 2 ** 20),
   MALLOC_TRIM_THRESHOLD_: String(2 ** 32 - 1),
 };
+
+/** Undefined for any line that is not one of the engine's answers, even if it is JSON. */
+export function answerIn(line: string): Answer | undefined {
+  const fields = fieldsOf(tryJson(line));
+  if (Object.keys(fields).join() === 'result') return { result: fields.result };
+  const { error, input } = fields;
+  return typeof error === 'string' && typeof input === 'boolean' ? { error, input } : undefined;
+}
 
 /** The engine's child process. It answers in order, and exits by itself when this process does. */
 export class EngineProcess {
@@ -72,12 +81,10 @@ export class EngineProcess {
   }
 
   #receive(line: string): void {
-    let answer: Answer;
-    try {
-      answer = JSON.parse(line);
-    } catch {
+    const answer = answerIn(line);
+    if (!answer) {
       // Start-up hooks may print before the engine claims the pipe, and a dying engine may leave half a line.
-      this.#log += line.slice(0, 200);
+      this.#log = (this.#log + line.slice(0, 200)).slice(-2000);
       return;
     }
     const waiter = this.#waiters.shift();

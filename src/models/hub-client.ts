@@ -71,8 +71,16 @@ export class HubClient {
     const commit = fieldsOf((await this.getJson(api)).value).sha;
     if (!isCommit(commit)) throw new Error(`${this.host} named no commit for "${this.id}". Check HF_ENDPOINT.`);
 
+    // Some mirrors list branches only. Each download is still of the commit, and checked against the list.
+    const files = await this.filesOf(`${api}/tree/${commit}`).catch((error) =>
+      error instanceof InputError ? this.filesOf(`${api}/tree/main`) : Promise.reject(error),
+    );
+    return { commit, files };
+  }
+
+  private async filesOf(tree: string): Promise<HubFile[]> {
     const files: HubFile[] = [];
-    let page: string | undefined = `${api}/tree/${commit}?recursive=true`;
+    let page: string | undefined = `${tree}?recursive=true`;
     while (page?.startsWith(`${this.endpoint}/`)) {
       const { value, next } = await this.getJson(page);
       for (const { type, path, size, lfs } of itemsOf(value).map(fieldsOf)) {
@@ -81,7 +89,7 @@ export class HubClient {
       }
       page = next;
     }
-    return { commit, files };
+    return files;
   }
 
   /** The file appears at `target` whole and checked, or not at all. `onBytes` hears how much of it has arrived. */

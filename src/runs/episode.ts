@@ -101,7 +101,8 @@ class Recorder {
       if (signal.aborted) void this.#cleanUp(cleanUp);
       else this.#cleanUps.push(cleanUp);
     };
-    const world = { settings, random: createRandom(...seed, 'world', task.id), signal, defer };
+    const untimed = <T>(wait: () => Promise<T>): Promise<T> => this.#limit.paused(wait);
+    const world = { settings, random: createRandom(...seed, 'world', task.id), signal, defer, untimed };
     const tools = this.#recorded((await environment.tools?.(task, world)) ?? {});
     const recorded = { name: model.name, generate: (request: GenerateRequest) => this.#generate(request) };
     const outcome = await environment.run(task, { ...world, model: recorded, tools });

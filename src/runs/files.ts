@@ -1,5 +1,5 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, open, readdir, rename, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf, InputError, messageOf } from '../core/errors.js';
 
@@ -20,7 +20,10 @@ export async function makeFolder(folder: string): Promise<void> {
 /** A reader, or a run resumed after a power cut, sees the old text or the new, and never a part. */
 export async function writeWhole(path: string, text: string): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
-  await writeFile(`${path}.partial`, text, { flush: true });
+  // On a full disk, a draft left behind would hold the very room that is short.
+  await writeFile(`${path}.partial`, text, { flush: true }).catch((error) =>
+    rm(`${path}.partial`, { force: true }).then(() => Promise.reject(error)),
+  );
   await rename(`${path}.partial`, path);
 }
 

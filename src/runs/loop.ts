@@ -12,6 +12,7 @@ import { type Change, changeBetween, justScore, taskScoresOf } from './scores.js
 import type { Budget, RunSettings } from './settings.js';
 import { takeStep, withPrefix } from './step.js';
 import { fixedSample, type OpenEnvironment, TaskStream } from './tasks.js';
+import { trim } from './trimming.js';
 
 export interface LoopParts {
   folder: RunFolder;
@@ -68,6 +69,7 @@ export class Loop {
     }
     await this.#train();
     await this.#test('after');
+    await this.#trim();
     return changeBetween(await folder.readScores('before'), await folder.readScores('after'));
   }
 
@@ -79,6 +81,7 @@ export class Loop {
       await this.#validate();
       const due = this.#spent.steps % settings.checkpointEvery === 0 || now() - this.#saved.at > CHECKPOINT_MS;
       if (due) await this.#save();
+      await this.#trim();
       this.#showProgress();
     }
     this.#health.finish();
@@ -156,6 +159,12 @@ export class Loop {
     }
     record.spent = this.#spent;
     await folder.writeRecord(record);
+  }
+
+  async #trim(): Promise<void> {
+    const most = this.parts.settings.folderMegabytes;
+    if (most === undefined || (await trim(this.parts.folder, most * 1e6))) return;
+    this.#warn(`What the run needs to resume and to report takes more than folderMegabytes=${most}, and is kept.`);
   }
 
   async #log(kind: Metrics['kind'], values: Record<string, number>): Promise<void> {

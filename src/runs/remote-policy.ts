@@ -34,7 +34,7 @@ export async function findRemotePolicy(
       `A trainer starts from a base model, and cannot be sent the adapter in ${given}. To go on with a run, resume it.`,
     );
   }
-  const server = new TinkerServer(trainer, { apiKey: process.env.TINKER_API_KEY });
+  const server = new TinkerServer(trainer, { apiKey: process.env.TINKER_API_KEY, onProgress });
   const name = existsSync(given) ? resolve(given) : given;
   const served = await findServed(server, settings.trainerModel ? [settings.trainerModel] : [given, name]);
   const files = await findWithoutWeights(given, { onProgress, signal });

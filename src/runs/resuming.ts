@@ -22,7 +22,9 @@ function differences(stored: RunRecord, asked: RunRecord): string[] {
   compare('the method', stored.method.name, asked.method.name);
   compare('the seed', stored.seed, asked.seed);
   compareSettings(stored.method.settings, asked.method.settings, adjustableSandboxSettings);
-  compareSettings(stored.environment.settings, asked.environment.settings);
+  // A server may come back at another address. Its tasks are compared below.
+  const movable = stored.environment.name === 'openenv' ? ['url'] : [];
+  compareSettings(stored.environment.settings, asked.environment.settings, movable);
   compareSettings(stored.settings, asked.settings, adjustableSettings);
   if (!stored.model.trainer !== !asked.model.trainer) compare('the trainer', stored.model.trainer, asked.model.trainer);
   else if (stored.model.fingerprint === undefined) compare('the model', stored.model.name, asked.model.name);

@@ -34,6 +34,7 @@ export const runSettings = z.object({
   validateEvery: z.int().min(0).default(20).describe('Steps between validations; 0 for none'),
   checkpointEvery: count.default(10).describe('Steps between checkpoints; one is also saved every 5 minutes'),
   keepCheckpoints: count.default(1).describe('How many of the latest checkpoints are kept'),
+  folderMegabytes: z.number().positive().optional().describe('Past this size, the run deletes its oldest episodes'),
   trainerModel: z.string().min(1).optional().describe('The name by which a trainer knows the model, if it differs'),
   staleness: z
     .int()
@@ -54,6 +55,7 @@ export const adjustableSettings: readonly string[] = [
   'validateEvery',
   'checkpointEvery',
   'keepCheckpoints',
+  'folderMegabytes',
   'activationCheckpointing',
   'chunkTokens',
   'samplingMegabytes',

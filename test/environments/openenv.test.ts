@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { ensureVenv, venvFor } from '../../src/engine/venv.js';
@@ -49,6 +50,28 @@ it('shows the model why an action was refused, and leaves a failure of the envir
   expect((await evaluate({ ...at('jump'), model })).mean).toBe(1);
   expect(model.requests[1].messages[3].content).toMatch(/^by: Input should be a valid integer/);
   await expect(evaluate({ ...at('jump'), model: scriptedModel(() => '13') })).rejects.toThrow(/Unlucky/);
+  const replies = ['13'];
+  const unluckyOnce = scriptedModel(() => replies.pop() ?? '1');
+  expect(await evaluate({ ...at('jump', { testSeeds: 3 }), model: unluckyOnce })).toMatchObject({ n: 2, unscored: 1 });
+});
+
+it("does not count the wait for a session against an episode's time", async () => {
+  const model = scriptedModel(() => delay(300, 'left'));
+  const runSettings = { episodeSeconds: 2, concurrency: 16 };
+  expect((await evaluate({ ...at('walk', { testSeeds: 16, maxTurns: 1 }), model, runSettings })).n).toBe(16);
+});
+
+it('refuses to show a field that observations lack', async () => {
+  const model = scriptedModel(() => 'left');
+  await expect(evaluate({ ...at('walk', { show: ['typo'] }), model })).rejects.toThrow(
+    /"typo", but an observation has/,
+  );
+});
+
+test('refuses an address with a password, and does not repeat it', async () => {
+  const settings = { url: 'http://me:made-up@127.0.0.1:9' };
+  const refused = evaluate({ environment: openenv, settings, model: scriptedModel(() => '') });
+  await expect(refused).rejects.toThrow(/^openenv's address .* no password or query\.$/);
 });
 
 it("offers an MCP environment's own tools", async () => {

@@ -1,11 +1,12 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Board } from '../../src/evolution/queue/board.js';
-import { ordersFor, poolOptionsOf } from '../../src/evolution/queue/orders.js';
+import { digestOf, ordersFor, poolOptionsOf } from '../../src/evolution/queue/orders.js';
 import { cli, cliJson, metricsOf, startCli } from '../support/cli.js';
 import { hasPostgres, PASSWORD, sql, usePostgres } from '../support/postgres.js';
-import { temporaryTree } from '../support/temporary-tree.js';
+import { filesUnder, temporaryTree } from '../support/temporary-tree.js';
 
 /** Where STALL is set, its twentieth episode says so and never ends. */
 const LANDER =
@@ -22,17 +23,14 @@ const LANDER =
 const sets = (settings: string) => settings.replace(/\S+/g, '--set $&');
 const COVOLVE = `train covolve lander.ts --model mutator --steps 2 ${sets('candidates=3 builderCandidates=2 episodes=16')}`;
 
-const filesIn = (folder: string) =>
-  readdirSync(folder, { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile())
-    .map(({ parentPath, name }) => join(parentPath, name))
-    .sort();
-
 /** All that a run found, less its timings. */
 async function outcomeOf(...words: string[]) {
   const { run, ...result } = await cliJson(temporaryTree({ 'lander.ts': LANDER }), ...words);
-  expect(filesIn(run).filter((file) => readFileSync(file).includes(PASSWORD))).toEqual([]);
-  const learnt = filesIn(join(run, 'checkpoints')).filter((file) => file.includes('learnt')).map((file) => readFileSync(file, 'utf8'));
+  expect(filesUnder(run).filter((file) => readFileSync(file).includes(PASSWORD))).toEqual([]);
+  const learnt = filesUnder(join(run, 'checkpoints'))
+    .sort()
+    .filter((file) => file.includes('learnt'))
+    .map((file) => readFileSync(file, 'utf8'));
   expect(learnt.length).toBeGreaterThan(0);
   return { result, learnt, metrics: metricsOf(run).map(({ values }) => values) };
 }
@@ -80,6 +78,16 @@ describe.runIf(hasPostgres)('workers', { timeout: 300_000 }, () => {
     });
   });
 
+  it('say when they lose the database', async () => {
+    const queue = await postgres.newDatabase();
+    const { child } = worker(queue);
+    let said = '';
+    child.stderr.on('data', (chunk) => (said += chunk));
+    await vi.waitFor(() => expect(said).toContain('Taking jobs'), 60_000);
+    await sql(queue, 'DROP SCHEMA seasoned_queue CASCADE');
+    await vi.waitFor(() => expect(said).toMatch(/Lost .* does not exist/), 60_000);
+  });
+
   it('are waited for, until Ctrl-C', async () => {
     const queue = await postgres.newDatabase();
     const { child, ended } = startCli(temporaryTree({ 'lander.ts': LANDER }), [COVOLVE, `--queue ${queue}`]);
@@ -125,4 +133,17 @@ it.each([
   ['train dqn cartpole --queue postgres://127.0.0.1', /dqn has none/],
 ])('refuses %s', async (words, reason) => {
   expect(await cli(temporaryTree(), words)).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });
+});
+
+it('tells apart two copies of a file whose imports differ', () => {
+  const digest = (gravity: string) => {
+    const files = {
+      'a.ts': "import './lib/b.js';",
+      'lib/b.ts': "export * from '../c';",
+      'c.ts': `import './a.ts';${gravity}`,
+    };
+    return digestOf(pathToFileURL(join(temporaryTree(files), 'a.ts')).href);
+  };
+  expect(digest('9.8')).toBe(digest('9.8'));
+  expect(digest('9.8')).not.toBe(digest('1.6'));
 });

@@ -42,7 +42,7 @@ async function setUp(changes: Record<string, string | undefined> = {}, interfere
     const link = `<${server.url}/more>; rel="next"`;
     if (file) response.writeHead(start ? 206 : 200).end(file.subarray(start));
     else if (url === `/api/models/${ID}`) response.end(JSON.stringify({ sha: COMMIT }));
-    else if (url.includes(`/tree/${COMMIT}`)) response.writeHead(200, { link }).end(JSON.stringify(tree.slice(0, 2)));
+    else if (url.includes('/tree/')) response.writeHead(200, { link }).end(JSON.stringify(tree.slice(0, 2)));
     else if (url === '/more') response.end(JSON.stringify(tree.slice(2)));
     else response.writeHead(401).end();
   });
@@ -88,6 +88,15 @@ describe('downloads', () => {
     hub.requests.length = 0;
     expect(await hub.find()).toEqual(found);
     expect(hub.requests).toEqual([]);
+  });
+
+  it('work from a mirror that lists branches only', async () => {
+    const hub = await setUp(
+      {},
+      ({ url }, response) => url?.includes(`/tree/${COMMIT}`) && response.writeHead(404).end(),
+    );
+    expect((await hub.find()).folder).toBe(hub.folder);
+    expect(await readFile(join(hub.folder, WEIGHTS))).toEqual(hub.files.get(WEIGHTS));
   });
 
   it('let the caller pick files, but never offer a name that leaves the folder', async () => {

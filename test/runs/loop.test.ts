@@ -16,7 +16,7 @@ import { compareRuns } from '../../src/runs/compare.js';
 import { RunFolder } from '../../src/runs/folder.js';
 import { metricsOf } from '../support/cli.js';
 import { scriptedModel } from '../support/scripted-model.js';
-import { temporaryTree } from '../support/temporary-tree.js';
+import { filesUnder, temporaryTree } from '../support/temporary-tree.js';
 
 const tasks = (split: string, count: number) => range(count).map((n) => ({ id: `${split}-${n}`, prompt: `Task ${n}` }));
 
@@ -81,6 +81,23 @@ it('stops at the first limit reached, and does not charge for evaluation', async
   const { run } = await train(options({ steps: 50, tokens: 50 }));
   expect(recordOf(run).spent).toMatchObject({ steps: 3, tokens: 72 });
   expect(recordOf((await train(options({ steps: undefined, minutes: 1e-9 }))).run).spent.steps).toBe(1);
+});
+
+it('keeps a folder within folderMegabytes by dropping its oldest episodes, and resumes it', async () => {
+  const bounded = options({ steps: 60, runSettings: { folderMegabytes: 0.06, validateEvery: 5 } });
+  const { run, after } = await train(bounded);
+  const bytes = filesUnder(run).reduce((total, file) => total + readFileSync(file).length, 0);
+  const kept = await new RunFolder(run).episodeSteps('train');
+  expect(bytes).toBeLessThanOrEqual(60_000);
+  expect(kept).toEqual(range(kept.length).map((index) => 61 - kept.length + index));
+  expect(kept.length).toSatisfy((length) => length > 0 && length < 60);
+
+  const warnings: string[] = [];
+  const onProgress = (progress) => progress.kind === 'warning' && warnings.push(progress.message);
+  const runSettings = { folderMegabytes: 0.001, validateEvery: 5 };
+  expect((await train({ ...bounded, steps: 61, resume: true, runSettings, onProgress })).after).toEqual(after);
+  expect(await new RunFolder(run).episodeSteps('test')).toEqual([0, 61]);
+  expect(warnings.join()).toContain('more than folderMegabytes=0.001');
 });
 
 it('goes on when onMetrics throws, and says so once', async () => {

@@ -149,6 +149,14 @@ describe('a server', () => {
     return { url, keys, server: new TinkerServer(url, { apiKey: 'tml-secret', sleep: async () => {} }) };
   }
 
+  it('that keeps work waiting is told of', async () => {
+    const { url } = await answering([200, { request_id: 'a' }], [408, {}], [200, { done: true }]);
+    const notes: unknown[] = [];
+    const server = new TinkerServer(url, { noticeMs: 0, onProgress: (note) => notes.push(note) });
+    expect(await server.work('optim_step', {}, z.unknown())).toEqual({ done: true });
+    expect(notes).toEqual([{ kind: 'note', message: expect.stringMatching(/^optim_step has waited \d+ s on 127/) }]);
+  });
+
   it('is asked again while it is busy', async () => {
     const { server } = await answering(
       [503, {}],

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
-import pLimit, { type LimitFunction } from 'p-limit';
+import pLimit from 'p-limit';
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
-import { messageOf, RunError } from '../../core/errors.js';
+import type { World } from '../../core/environment.js';
+import { messageOf } from '../../core/errors.js';
 import { tryJson } from '../../models/json.js';
 
 const observed = z.object({
@@ -26,7 +27,7 @@ const frame = z.discriminatedUnion('type', [
 export type Observed = z.output<typeof observed>;
 
 /** The server turned a message down. After a `VALIDATION_ERROR`, the episode can go on. */
-export class OpenEnvError extends RunError {
+export class OpenEnvError extends Error {
   constructor(
     message: string,
     readonly code: string | undefined,
@@ -36,7 +37,9 @@ export class OpenEnvError extends RunError {
 }
 
 const FULL_PAUSE_MS = 25;
-const queues = new Map<string, LimitFunction>();
+const RESET_MS = 300_000;
+/** For each server: the last episode in line for a session, and how many have one. */
+const lines = new Map<string, { last: Promise<void>; playing: number }>();
 
 /** One instance of an environment, which lives as long as its socket. */
 export class Connection {
@@ -60,21 +63,45 @@ export class Connection {
   }
 
   /** Connects and resets, waiting in line while the server is full. The signal ends the connection. */
-  static start(url: string, reset: object, signal: AbortSignal): Promise<{ connection: Connection; first: Observed }> {
-    const inLine = queues.get(url) ?? pLimit(1);
-    queues.set(url, inLine);
-    return inLine(async () => {
-      for (;;) {
-        const connection = await Connection.#open(url, signal);
-        try {
-          return { connection, first: await connection.send('reset', reset) };
-        } catch (error) {
-          connection.close();
-          if (!(error instanceof OpenEnvError && error.code === 'CAPACITY_REACHED')) throw error;
-        }
-        await delay(FULL_PAUSE_MS, undefined, { signal });
-      }
+  static async start(
+    url: string,
+    reset: object,
+    { signal, untimed = (wait) => wait() }: Pick<World<unknown>, 'signal' | 'untimed'>,
+  ): Promise<{ connection: Connection; first: Observed }> {
+    const line = lines.get(url) ?? { last: Promise.resolve(), playing: 0 };
+    lines.set(url, line);
+    const before = line.last;
+    let leave = (): void => {};
+    line.last = new Promise((resolve) => {
+      leave = resolve;
     });
+    try {
+      await untimed(() => before);
+      for (;;) {
+        // A server that others have filled may never have room, so only a wait for our own episodes is free.
+        const started = await (line.playing > 0 ? untimed(() => attempt()) : attempt());
+        if (started) return started;
+      }
+    } finally {
+      leave();
+    }
+
+    async function attempt(): Promise<{ connection: Connection; first: Observed } | undefined> {
+      const connection = await Connection.#open(url, signal);
+      const silence = setTimeout(() => connection.close(), RESET_MS);
+      try {
+        const first = await connection.send('reset', reset);
+        if (!connection.#isClosed) line.playing++;
+        connection.socket.on('close', () => line.playing--);
+        return { connection, first };
+      } catch (error) {
+        connection.close();
+        if (!(error instanceof OpenEnvError && error.code === 'CAPACITY_REACHED')) throw error;
+      } finally {
+        clearTimeout(silence);
+      }
+      return delay(FULL_PAUSE_MS, undefined, { signal });
+    }
   }
 
   static async #open(url: string, signal: AbortSignal): Promise<Connection> {
@@ -86,7 +113,7 @@ export class Connection {
     signal.addEventListener('abort', close);
     socket.on('close', () => signal.removeEventListener('abort', close));
     await once(socket, 'open').catch((error) => {
-      throw new RunError(`Cannot reach the OpenEnv server at ${url}: ${messageOf(error)}`);
+      throw new Error(`Cannot reach the OpenEnv server at ${url}: ${messageOf(error)}`);
     });
     return connection;
   }
@@ -96,13 +123,13 @@ export class Connection {
     return this.#inTurn(async () => {
       this.socket.send(JSON.stringify({ type, data }));
       while (this.#frames.length === 0) {
-        if (this.#isClosed) throw new RunError(`The OpenEnv server hung up during a ${type}.`);
+        if (this.#isClosed) throw new Error(`The OpenEnv server hung up during a ${type}.`);
         await new Promise<void>((resolve) => {
           this.#wake = resolve;
         });
       }
       const answer = frame.safeParse(tryJson(this.#frames.shift() ?? '')).data;
-      if (!answer) throw new RunError(`The server's answer to a ${type} is not OpenEnv's.`);
+      if (!answer) throw new Error(`The server's answer to a ${type} is not OpenEnv's.`);
       if (answer.type === 'observation') return answer.data;
       const { message, code, errors } = answer.data;
       const reasons = errors.map(({ loc, msg }) => `${loc.join('.')}: ${msg}`).join('; ');

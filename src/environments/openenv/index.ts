@@ -25,8 +25,8 @@ class Visit {
   constructor(private readonly world: World<OpenEnvSettings>) {}
 
   async start(seed: number): Promise<void> {
-    const { settings, signal } = this.world;
-    const { connection, first } = await Connection.start(addressOf(settings), { ...settings.reset, seed }, signal);
+    const { settings } = this.world;
+    const { connection, first } = await Connection.start(addressOf(settings), { ...settings.reset, seed }, this.world);
     this.#connection = connection;
     this.isDone = first.done;
     this.latest = observationText(first.observation, settings.show);

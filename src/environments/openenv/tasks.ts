@@ -24,8 +24,10 @@ const object = z.record(z.string(), z.unknown());
 const listedTools = z.array(z.object({ name: z.string(), description: z.string().optional(), input_schema: object }));
 
 export function addressOf({ url }: OpenEnvSettings): string {
-  if (url && /^(http|ws)s?:$/.test(URL.parse(url)?.protocol ?? ''))
-    return url.replace(/^ws/, 'http').replace(/(\/ws)?\/*$/, '');
+  const { protocol = '', username, password, search } = URL.parse(url ?? '') ?? {};
+  if (username || password || search)
+    throw new InputError("openenv's address is stored with the run, so it may hold no password or query.");
+  if (url && /^(http|ws)s?:$/.test(protocol)) return url.replace(/^ws/, 'http').replace(/(\/ws)?\/*$/, '');
   throw new InputError("openenv needs its server's address, as in --set url=http://localhost:8000.");
 }
 
@@ -49,11 +51,16 @@ export async function loadTasks({
 }: TaskSource<OpenEnvSettings>): Promise<Splits<OpenEnvTask>> {
   if (data !== undefined) throw new InputError('openenv takes its tasks from its server. Leave out --data.');
   const url = addressOf(settings);
-  const action = withoutMetadata(fieldsOf((await describe(url, 'schema')).action));
+  const schemas = await describe(url, 'schema');
+  const action = withoutMetadata(fieldsOf(schemas.action));
   const about = String((await describe(url, 'metadata')).description ?? '');
   const silence = watchdog(ANSWER_MS);
   try {
-    const { connection, first } = await Connection.start(url, { ...settings.reset, seed: 0 }, silence.signal);
+    const { connection, first } = await Connection.start(url, { ...settings.reset, seed: 0 }, silence);
+    const fields = Object.keys({ ...fieldsOf(fieldsOf(schemas.observation).properties), ...first.observation });
+    const unknown = settings.show?.find((name) => !fields.includes(name));
+    if (unknown !== undefined)
+      throw new Error(`show names "${unknown}", but an observation has: ${fields.join(', ')}.`);
     const textOf = ({ observation }: typeof first): string => observationText(observation, settings.show);
     const opening = async (seed: number): Promise<string> => {
       silence.feed();

@@ -8,7 +8,9 @@ import { poolOf } from '../../core/postgres-pool.js';
 const SCHEMA = 'seasoned_queue';
 /** It ends in the version of the jobs' format. */
 const QUEUE = 'evaluations-1';
-const LEASE_SECONDS = 15;
+export const LEASE_SECONDS = 15;
+/** How long the database may be away before a run or a worker gives up. */
+export const OUTAGE_MS = 120_000;
 export const RENEW_MS = 3000;
 export const ATTEMPTS = 4;
 const CONNECTIONS = 3;
@@ -56,7 +58,15 @@ export class Board {
   }
 
   async take(): Promise<{ id: string; order: unknown } | undefined> {
-    const [job] = await this.boss.fetch<{ v8: string }>(QUEUE);
+    // pg-boss would take a failure for an empty queue, so the failure is caught on its way there.
+    let failure: unknown;
+    const executeSql = (text: string, values: unknown[]) =>
+      this.pool.query(text, values).catch((error) => {
+        failure = error;
+        throw error;
+      });
+    const [job] = await this.boss.fetch<{ v8: string }>(QUEUE, { db: { executeSql } });
+    if (failure) throw failure;
     return job && { id: job.id, order: unpack(job.data) };
   }
 

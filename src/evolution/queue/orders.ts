@@ -1,6 +1,6 @@
 // A pool's options, in terms that mean the same on another machine. An order can never name a file for a worker to load.
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { hostname } from 'node:os';
 import { basename, extname } from 'node:path';
@@ -21,10 +21,32 @@ const OWN_ENTRY = /^(evolution\/arena-|methods\/(revolve|discovery)\/)worker$/;
 const OWN_WORLD = /^environments(\/[\w-]+)+$/;
 const { version: VERSION } = createRequire(import.meta.url)('../../../package.json');
 
-/** Git may check a file out with other line ends on another machine. */
+const RELATIVE_IMPORT = /\b(?:from|import|require)\s*\(?\s*['"](\.\.?\/[^'"\n]+)['"]/g;
+
+/** The file that an import names, as TypeScript lets it be spelt. */
+function imported(name: string, by: string): string[] {
+  const spellings = [
+    name,
+    name.replace(/js$/, 'ts'),
+    ...['.ts', '.js', '/index.ts', '/index.js'].map((end) => name + end),
+  ];
+  const file = spellings
+    .map((one) => new URL(one, by))
+    .find((url) => statSync(url, { throwIfNoEntry: false })?.isFile());
+  return file && !file.href.startsWith(LIBRARY) ? [file.href] : [];
+}
+
+/** Of a file and all that it imports by relative paths. */
 export function digestOf(file: string): string {
-  const text = readFileSync(new URL(file), 'utf8').replaceAll('\r\n', '\n');
-  return createHash('sha256').update(text).digest('hex');
+  const hash = createHash('sha256');
+  const files = new Set([file]);
+  for (const one of files) {
+    // Git may check a file out with other line ends on another machine.
+    const text = readFileSync(new URL(one), 'utf8').replaceAll('\r\n', '\n');
+    hash.update(text);
+    for (const [, name = ''] of text.matchAll(RELATIVE_IMPORT)) for (const next of imported(name, one)) files.add(next);
+  }
+  return hash.digest('hex');
 }
 
 /** Seasoned's own files go by their place in it, and a user's by their content. */
@@ -51,6 +73,8 @@ export function poolOptionsOf({ version, setup }: Order, files: ReadonlyMap<stri
     if (OWN_WORLD.test(label)) return LIBRARY + label + EXTENSION;
     const [digest = '', ...name] = String(label).split(' ');
     if (files.has(digest)) return files.get(digest);
-    throw new InputError(`${worker} lacks the run's ${name.join(' ')}. Start every worker with a copy of that file.`);
+    throw new InputError(
+      `${worker} lacks the run's ${name.join(' ')}. Start every worker with a copy of that file and of those it imports.`,
+    );
   });
 }

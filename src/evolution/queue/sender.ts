@@ -5,11 +5,10 @@ import { RunError } from '../../core/errors.js';
 import { causeOf } from '../../core/postgres.js';
 import type { OnProgress } from '../../core/progress.js';
 import { type OpenPool, type Outcome, resultOf } from '../pool.js';
-import { ATTEMPTS, Board, pauseAfter, RENEW_MS } from './board.js';
+import { ATTEMPTS, Board, LEASE_SECONDS, OUTAGE_MS, pauseAfter, RENEW_MS } from './board.js';
 import { type Order, ordersFor } from './orders.js';
 
 const NOTICE_MS = 5000;
-const OUTAGE_MS = 120_000;
 
 interface Awaited {
   order: Order;
@@ -73,6 +72,8 @@ export class Sender {
           onProgress?.({ kind: 'note', message: `Waiting for a free \`seasoned worker\` on ${name}` });
         }
       } catch (error) {
+        // Workers could not renew either, and must get the chance before their jobs are taken from them.
+        this.#reclaimedAt = performance.now() + LEASE_SECONDS * 1000;
         if (performance.now() - reachedAt > OUTAGE_MS)
           await this.#giveUp(new RunError(`Lost ${name}: ${causeOf(error)}`));
       }

@@ -1,11 +1,14 @@
 // A worker's side of the queue.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { range } from '../../core/arrays.js';
+import { InputError, RunError } from '../../core/errors.js';
+import { causeOf } from '../../core/postgres.js';
+import type { OnProgress } from '../../core/progress.js';
 import { failureAs, type Outcome, Pool } from '../pool.js';
-import { type Board, pauseAfter, RENEW_MS } from './board.js';
+import { type Board, OUTAGE_MS, pauseAfter, RENEW_MS } from './board.js';
 import { digestOf, type Order, poolOptionsOf } from './orders.js';
 
-const ANSWER_TRIES = 10;
+const ANSWER_TRIES = OUTAGE_MS / RENEW_MS;
 
 export interface WorkOptions {
   threads: number;
@@ -13,10 +16,11 @@ export interface WorkOptions {
   files: readonly string[];
   /** Stops the taking of jobs. Those in hand are finished. */
   signal: AbortSignal;
+  onProgress?: OnProgress;
 }
 
 /** Returns how many jobs it did. */
-export async function work(board: Board, { threads, files, signal }: WorkOptions): Promise<number> {
+export async function work(board: Board, { threads, files, signal, onProgress }: WorkOptions): Promise<number> {
   const known = new Map(files.map((file) => [digestOf(file), file]));
   const inHand = new Set<string>();
   // While the database is away, a job may be given to another worker too. Both come to the same answer.
@@ -33,18 +37,35 @@ export async function work(board: Board, { threads, files, signal }: WorkOptions
     }
   }
 
+  let lostAt: number | undefined;
+  async function take(): ReturnType<Board['take']> {
+    try {
+      const job = await board.take();
+      lostAt = undefined;
+      return job;
+    } catch (error) {
+      const message = `Lost ${board.name}: ${causeOf(error)}`;
+      if (lostAt === undefined) onProgress?.({ kind: 'warning', message: `${message}. Waiting for it.` });
+      lostAt ??= performance.now();
+      if (performance.now() - lostAt > OUTAGE_MS) throw new RunError(message);
+      return undefined;
+    }
+  }
+
   async function thread(): Promise<void> {
     let kept: { setup: string; pool: Pool<unknown> } | undefined;
     async function run(order: Order): Promise<Outcome> {
       const options = poolOptionsOf(order, known);
       if (kept?.setup !== order.setup) {
+        const changed = [...known].find(([digest, file]) => digestOf(file) !== digest);
+        if (changed) throw new InputError(`${changed[1]} has changed since a worker started. Start that worker again.`);
         await kept?.pool.close();
         kept = { setup: order.setup, pool: new Pool({ ...options, size: 1 }) };
       }
       return { result: await kept.pool.run(order.job) };
     }
     for (let busyAt = performance.now(); !signal.aborted; ) {
-      const job = await board.take();
+      const job = await take();
       if (!job) {
         await sleep(pauseAfter(performance.now() - busyAt));
         continue;

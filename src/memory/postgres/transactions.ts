@@ -10,6 +10,8 @@ import { tablesOf } from './tables.js';
 const RECONNECT_MS = 200;
 /** A client that is frozen or cut off in a transaction holds its locks no longer than this. */
 const IDLE_LIMIT_MS = 15_000;
+/** A network that drops packets would keep a query waiting for a quarter of an hour or more. */
+const QUERY_MS = 120_000;
 
 const isConflict = (error: unknown): boolean => /^(40001|40P01|23505)$/.test(codeOf(error) ?? '');
 
@@ -94,7 +96,7 @@ async function abandon(client: pg.PoolClient, cause: unknown): Promise<void> {
 /** A wrong URL fails at once. Later, an operation waits up to `patienceMs` for a lock or for the server to return. */
 export async function connect(url: string, patienceMs: number): Promise<Server> {
   const name = serverName(url);
-  const pool = poolOf(url);
+  const pool = poolOf(url, { query_timeout: Math.min(patienceMs + QUERY_MS, 2 ** 31 - 1) });
   try {
     const client = await pool.connect();
     const path = await prepareSchema(client, name).finally(() => client.release());

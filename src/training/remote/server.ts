@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { InputError, RunError } from '../../core/errors.js';
+import type { OnProgress } from '../../core/progress.js';
 import { fieldsOf, tryJson } from '../../models/json.js';
 import {
   isTransientStatus,
@@ -26,6 +27,8 @@ const REQUEST_MS = 120_000;
 /** A server may hold a poll for longer than a proxy would wait, so each is given up and made again. */
 const POLL_MS = 45_000;
 const PAUSE_MS = 100;
+/** Work may rightly take any time, so a long wait is told of, and never given up. */
+const NOTICE_MS = 120_000;
 const PATIENCE = { retries: 12, maxWaitMs: 300_000 };
 
 const future = z.object({ request_id: z.string() });
@@ -33,7 +36,7 @@ const future = z.object({ request_id: z.string() });
 function baseOf(url: string): URL {
   const base = URL.parse(url);
   if (!base || !/^https?:$/.test(base.protocol)) {
-    throw new InputError(`The trainer must be an address such as http://localhost:8000, not "${url}".`);
+    throw new InputError('The trainer must be an address such as http://localhost:8000.');
   }
   if (base.username || base.password || base.search) {
     throw new InputError("The trainer's address may hold no password or query. Put its key in TINKER_API_KEY.");
@@ -47,10 +50,11 @@ export class TinkerServer {
   /** Once it has answered, a server that cannot be reached is restarting, and the address is not at fault. */
   #hasAnswered = false;
   #isLost = false;
+  #noticedAt = 0;
 
   constructor(
     url: string,
-    private readonly options: RetryOptions & { apiKey?: string } = {},
+    private readonly options: RetryOptions & { apiKey?: string; onProgress?: OnProgress; noticeMs?: number } = {},
   ) {
     this.#base = baseOf(url);
   }
@@ -73,11 +77,17 @@ export class TinkerServer {
   async work<T>(route: string, body: object, shape: z.ZodType<T>): Promise<T> {
     const { request_id } = await this.ask(route, body, future);
     const poll = { request_id, allow_metadata_only: false };
-    for (;;) {
+    const { onProgress, noticeMs = NOTICE_MS } = this.options;
+    for (const started = performance.now(); ; ) {
       const result = await this.#retrying(() => this.#send('retrieve_future', poll, POLL_MS, route));
       const { type, error } = result instanceof Uint8Array ? {} : fieldsOf(result);
       if (error) throw new RunError(`${route} failed on ${this.host}: ${this.#withoutKey(String(error))}`);
       if (type !== 'try_again') return this.#check(route, shape, result);
+      if (performance.now() - Math.max(started, this.#noticedAt) >= noticeMs) {
+        this.#noticedAt = performance.now();
+        const waited = `${route} has waited ${Math.round((this.#noticedAt - started) / 1000)} s on ${this.host}`;
+        onProgress?.({ kind: 'note', message: `${waited}. If its log shows it stuck, press Ctrl-C twice.` });
+      }
       await delay(PAUSE_MS);
     }
   }
