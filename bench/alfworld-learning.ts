@@ -42,7 +42,7 @@ await runBenchmark(async () => {
     dtype: engineSettings.shape.dtype.parse(flags.dtype),
     threads: 1,
     validateEvery: 0,
-    checkpointEvery: 500,
+    checkpointEvery: 10,
     // Room for every test game at once, so that no step is computed twice.
     samplingMegabytes: 6000,
     concurrency: 134,
