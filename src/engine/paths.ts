@@ -2,8 +2,8 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-/** The engine's source, which ships beside `dist/`. */
-export const pythonFolder = fileURLToPath(new URL('../../python/', import.meta.url));
+/** The engine's source, which ships beside `dist/`. A bundler would try to import a `new URL` of it. */
+export const pythonFolder = join(fileURLToPath(import.meta.url), '../../../python');
 
 /** Where the engine and downloaded models are kept: `SEASONED_CACHE`, or the system's usual cache folder. */
 export function cacheFolder(env: NodeJS.ProcessEnv = process.env): string {

@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { InputError, RunError } from '../core/errors.js';
-import { fieldsOf, tryJson } from '../models/json.js';
+import { fieldsOf, tryJson } from '../core/json.js';
 import { pythonFolder } from './paths.js';
 
 type Answer = { result: unknown } | { error: string; input: boolean };

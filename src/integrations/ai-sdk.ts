@@ -2,8 +2,9 @@
  * Middleware for the AI SDK, 6 and 7. It sees single model calls, so it marks each tool call with its task's recall.
  * The SDK hands that mark back in the next step's prompt, which tells tasks apart however alike their text is.
  */
+
+import { fieldsOf } from '../core/json.js';
 import type { Memory } from '../memory/types.js';
-import { fieldsOf } from '../models/json.js';
 import { appendToTask, type Part, type PromptMessage, partsOf, taskIndex } from './prompt.js';
 import { type DropInOptions, type Task, type TaskOptions, type TaskRecall, Tasks } from './task.js';
 

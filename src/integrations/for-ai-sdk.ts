@@ -1,9 +1,9 @@
 /** An episode's model and tools in the AI SDK's shapes, so that an agent written for it is trained as it stands. */
 import type { EpisodeTool, EpisodeTools } from '../core/environment.js';
 import { InputError } from '../core/errors.js';
+import { fieldsOf } from '../core/json.js';
 import type { GenerateRequest, Model, Reply, ToolDescriptions } from '../core/model.js';
 import { checkInput, describeTools, everyCall, toolNamed } from '../core/tools.js';
-import { fieldsOf } from '../models/json.js';
 import { type PromptMessage, partsOf, toTranscript } from './prompt.js';
 
 interface CallOptions {

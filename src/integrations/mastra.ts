@@ -1,6 +1,7 @@
 /** A Mastra processor. It changes only the prompt that goes to the model, so no recalled text is saved in a thread. */
+
+import { fieldsOf } from '../core/json.js';
 import type { Memory } from '../memory/types.js';
-import { fieldsOf } from '../models/json.js';
 import { appendToTask, type Part, type PromptMessage, taskText } from './prompt.js';
 import { type DropInOptions, type Task, type TaskOptions, type TaskRecall, Tasks } from './task.js';
 

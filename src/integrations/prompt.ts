@@ -2,8 +2,9 @@
  * The prompt that AI SDK providers receive, and Mastra's too. Its parts are described here and not imported, so that
  * our types hold for each version of those libraries, and need none of them installed.
  */
+
+import { fieldsOf, tryJson } from '../core/json.js';
 import type { Message, ToolCall } from '../core/model.js';
-import { fieldsOf, tryJson } from '../models/json.js';
 
 export interface Part {
   type: string;

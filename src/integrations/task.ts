@@ -1,10 +1,10 @@
 /** What the drop-ins share: a task's recall and its record, neither of which may stop the agent. */
 import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
+import { isObject } from '../core/json.js';
 import { resolveSettings } from '../core/settings.js';
 import { check, inputs } from '../memory/input.js';
 import type { Memory } from '../memory/types.js';
-import { isObject } from '../models/json.js';
 import { type PromptMessage, taskText, toTranscript } from './prompt.js';
 
 export interface DropInOptions {

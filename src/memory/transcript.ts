@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { fieldsOf, tryJson } from '../core/json.js';
 import type { Message } from '../core/model.js';
-import { fieldsOf, tryJson } from '../models/json.js';
 
 type Clean = (text: string) => Promise<string>;
 

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { at, clamp, sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
-import { fieldsOf } from '../models/json.js';
+import { fieldsOf } from '../core/json.js';
 import { type Context, daysFrom } from './context.js';
 import { digestOf, newId } from './digest.js';
 import { check, inputs } from './input.js';

@@ -1,8 +1,8 @@
 import { InputError, messageOf, OverrunError } from '../core/errors.js';
+import { fieldsOf, isObject, itemsOf, type JsonObject } from '../core/json.js';
 import type { GenerateRequest, Message, Model, Reply, ToolCall } from '../core/model.js';
 import type { RawEmbedder } from './embedder-checks.js';
 import { hostedVectors } from './embedder-hosted.js';
-import { fieldsOf, isObject, itemsOf, type JsonObject } from './json.js';
 import { matchChoice, withChoicesListed } from './listed-choices.js';
 import { overrunsContext, replyTo, toCall } from './openai-protocol.js';
 import { underAliases } from './plain-tools.js';

@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import { Template } from '@huggingface/jinja';
 import { InputError, messageOf } from '../core/errors.js';
+import { fieldsOf, itemsOf, type JsonObject } from '../core/json.js';
 import type { Message } from '../core/model.js';
-import { fieldsOf, itemsOf, type JsonObject, readJson, readOptional } from './json.js';
+import { readJson, readOptional } from './json-files.js';
 import { hasUnreadableCall, withTurnsAsText } from './plain-tools.js';
 
 export interface ChatOptions {

@@ -1,7 +1,7 @@
 import { slices } from '../core/arrays.js';
 import { OverrunError } from '../core/errors.js';
+import { fieldsOf, tryJson } from '../core/json.js';
 import { oneForEach, type RawEmbedder } from './embedder-checks.js';
-import { fieldsOf, tryJson } from './json.js';
 import { type EndpointOptions, openAiEndpoint } from './openai-endpoint.js';
 import { errorText } from './openai-protocol.js';
 import { withRetries } from './retry.js';

@@ -29,8 +29,10 @@ class ModelThread {
 
   private start(): Worker {
     const workerData = { tokenizer: join(this.folder, FILES.tokenizer), model: join(this.folder, FILES.model) };
+    // Not `new URL(path, base)`, which has a bundler pack the runtime for those who use a hosted embedder.
+    const entry = new URL(import.meta.url.replace(/[^/]*$/, 'embedder-worker.mjs'));
     // The application's own flags, such as --input-type, can stop a thread from starting.
-    const worker = new Worker(new URL('./embedder-worker.mjs', import.meta.url), { workerData, execArgv: [] });
+    const worker = new Worker(entry, { workerData, execArgv: [] });
     return worker.on('error', () => {
       this.worker = undefined;
     });

@@ -1,12 +1,12 @@
 import type { Embedder } from '../core/embedder.js';
 import { InputError } from '../core/errors.js';
+import { fieldsOf } from '../core/json.js';
 import type { Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { type AiSdkEmbeddingModel, type AiSdkLanguageModel, aiSdkEmbedder, aiSdkModel } from './ai-sdk.js';
 import { checked, type RawEmbedder } from './embedder-checks.js';
 import { openAiEmbedder } from './embedder-hosted.js';
 import { LOCAL_EMBEDDER, localEmbedder } from './embedder-local.js';
-import { fieldsOf } from './json.js';
 import { openAiModel } from './openai.js';
 import type { EndpointOptions } from './openai-endpoint.js';
 

@@ -3,7 +3,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { range } from '../core/arrays.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { fieldsOf, isObject, itemsOf, tryJson } from './json.js';
+import { fieldsOf, isObject, itemsOf, tryJson } from '../core/json.js';
 
 const BLOCK_BYTES = 1024;
 const LARGEST_HEADER = 100_000_000;

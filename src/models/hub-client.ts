@@ -3,7 +3,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { InputError } from '../core/errors.js';
-import { fieldsOf, itemsOf, tryJson } from './json.js';
+import { fieldsOf, itemsOf, tryJson } from '../core/json.js';
 import {
   isTransientStatus,
   networkError,

@@ -5,10 +5,11 @@ import { homedir } from 'node:os';
 import { join, resolve, sep } from 'node:path';
 import { sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
+import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../core/json.js';
 import type { OnProgress } from '../core/progress.js';
 import { cacheFolder } from '../engine/paths.js';
 import { type ClientOptions, HubClient, type HubFile, isCommit, type Listing, sizeOf } from './hub-client.js';
-import { fieldsOf, itemsOf, type JsonObject, readJson, readOptional, tryJson } from './json.js';
+import { readJson, readOptional } from './json-files.js';
 
 /** A model's files, on the hub or on disk. */
 export interface Repository {

@@ -3,9 +3,10 @@ import { readdir, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { InputError, messageOf } from '../core/errors.js';
+import { fieldsOf, itemsOf, type JsonObject } from '../core/json.js';
 import { fingerprintOf } from './fingerprint.js';
 import { type ChooseFiles, fetchFromHub, type HubOptions, isHubId, type Repository, repositoryAt } from './hub.js';
-import { fieldsOf, itemsOf, type JsonObject, readJson } from './json.js';
+import { readJson } from './json-files.js';
 
 export interface ModelFiles {
   /** A Transformers model, with its tokenizer. */

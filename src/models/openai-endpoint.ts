@@ -1,5 +1,5 @@
 import { InputError, OverrunError } from '../core/errors.js';
-import type { JsonObject } from './json.js';
+import type { JsonObject } from '../core/json.js';
 import { overrunsContext } from './openai-protocol.js';
 import { isTransientStatus, networkError, type RetryOptions, retryAfterOf, TransientError, watchdog } from './retry.js';
 

@@ -1,5 +1,5 @@
+import { fieldsOf, isObject, itemsOf, type JsonObject, tryJson } from '../core/json.js';
 import type { GenerateRequest, Message, Reply, ToolCall } from '../core/model.js';
-import { fieldsOf, isObject, itemsOf, type JsonObject, tryJson } from './json.js';
 import { aliasesOf, toOpenAiTools, underAliases, withCallsAsText, withToolsAsText } from './plain-tools.js';
 
 /** Fields that some servers or models refuse, and that a request can do without. */

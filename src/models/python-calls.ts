@@ -1,5 +1,5 @@
+import { itemsOf, tryJson } from '../core/json.js';
 import type { ToolCall } from '../core/model.js';
-import { itemsOf, tryJson } from './json.js';
 
 const TOKEN = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\p{L}_][\p{L}\w.-]*\s*[(=]|[\p{L}\w.+-]+|,\s*(?=[)\]}])|[^\s,]/gsu;
 const WORDS = new Map([

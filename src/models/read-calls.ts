@@ -1,7 +1,8 @@
 // Finds the tool calls in a reply's text, in the formats that open models write.
+
+import { fieldsOf, isObject, tryJson } from '../core/json.js';
 import type { ToolCall, ToolDescriptions } from '../core/model.js';
 import { toolNamed } from '../core/tools.js';
-import { fieldsOf, isObject, tryJson } from './json.js';
 import { pythonCalls } from './python-calls.js';
 
 const TAGGED = /(?:<tool_call>|<\|tool_call_start\|>)(.*?)(?:<\/tool_call>|<\|tool_call_end\|>|$)/gs;

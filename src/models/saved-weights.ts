@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isHubId } from './hub.js';
-import { readJson } from './json.js';
+import { readJson } from './json-files.js';
 import type { ModelFiles } from './model-files.js';
 
 const ADAPTER_CONFIG = 'adapter_config.json';

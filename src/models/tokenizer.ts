@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../core/errors.js';
+import { fieldsOf, type JsonObject, mapStrings } from '../core/json.js';
 import type { Conversation, Message } from '../core/model.js';
 import { frameOfReply, turnText } from './assistant-turn.js';
 import { type ChatOptions, type ChatTemplate, loadChatTemplate, MARKER } from './chat-template.js';
-import { fieldsOf, type JsonObject, mapStrings, readJson } from './json.js';
+import { readJson } from './json-files.js';
 import { toOpenAiTools, withToolsAsText } from './plain-tools.js';
 import { readCalls } from './read-calls.js';
 import { loadVocabulary, type Vocabulary } from './vocabulary.js';

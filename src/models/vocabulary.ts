@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { Tokenizer } from '@huggingface/tokenizers';
 import { InputError, messageOf } from '../core/errors.js';
-import { fieldsOf, isObject, itemsOf, type JsonObject, readJson } from './json.js';
+import { fieldsOf, isObject, itemsOf, type JsonObject } from '../core/json.js';
+import { readJson } from './json-files.js';
 import { literally } from './patterns.js';
 
 /** Text to ids and back, as a model's tokenizer.json lays down. */

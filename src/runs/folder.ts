@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import type { z } from 'zod';
 import type { Episode } from '../core/episode.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { tryJson } from '../models/json.js';
+import { tryJson } from '../core/json.js';
 import { flushFile, flushFolder, namesIn, writeWhole } from './files.js';
 import {
   type CheckpointState,

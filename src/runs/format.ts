@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isObject } from '../models/json.js';
+import { isObject } from '../core/json.js';
 import { budgetSchema } from './settings.js';
 
 /** The version of everything in a run folder. A change that old folders would not fit needs a new one, and a migration. */

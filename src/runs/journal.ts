@@ -5,10 +5,10 @@ import { join, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { InputError } from '../core/errors.js';
+import { tryJson } from '../core/json.js';
 import type { GenerateRequest, Model, Reply } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { readText } from '../environments/data/text.js';
-import { tryJson } from '../models/json.js';
 import { describeIssues, messageSchema } from './checks.js';
 
 export const JOURNAL = 'exchanges.jsonl';

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
+import { fieldsOf } from '../core/json.js';
 import { deriveSeed } from '../core/random.js';
-import { fieldsOf, readJson } from '../models/json.js';
+import { readJson } from '../models/json-files.js';
 import { localModel } from '../models/local.js';
 import { findWithoutWeights } from '../models/model-files.js';
 import { loadTokenizer } from '../models/tokenizer.js';
@@ -12,6 +13,7 @@ import { TinkerServer } from '../training/remote/server.js';
 import { findServed, openSession } from '../training/remote/session.js';
 import { localTrainer } from '../training/trainer.js';
 import type { ModelOptions, Policy, PolicySource } from './policy.js';
+import { remoteCheckpoints } from './remote-checkpoints.js';
 import type { RunSettings } from './settings.js';
 
 const REDUCTIONS = {
@@ -55,8 +57,9 @@ export async function findRemotePolicy(
       if (!warned.has(message)) onProgress?.({ kind: 'warning', message });
       warned.add(message);
     };
-    const engine = await remoteEngine(session, { seed: deriveSeed(seed, 'weights'), contextTokens, onWarning }).catch(
-      (error) => session.close().then(() => Promise.reject(error)),
+    const options = { seed: deriveSeed(seed, 'weights'), contextTokens, checkpoints: remoteCheckpoints, onWarning };
+    const engine = await remoteEngine(session, options).catch((error) =>
+      session.close().then(() => Promise.reject(error)),
     );
     const estimates = 'The server sets loraAlpha and dtype, and the entropy of free text is estimated from its tokens.';
     onProgress?.({ kind: 'note', message: estimates + REDUCTIONS[engine.reduction ?? 'unknown'] });

@@ -1,8 +1,8 @@
 // How like the log a turn is, from 0 to 1, with no model to judge it.
 import { groupBy, sum } from '../../core/arrays.js';
+import { fieldsOf } from '../../core/json.js';
 import type { ToolCall } from '../../core/model.js';
 import { canonicalJson } from '../../core/tools.js';
-import { fieldsOf } from '../../models/json.js';
 
 function f1(given: readonly string[], wanted: readonly string[]): number {
   if (given.length + wanted.length === 0) return 1;

@@ -1,7 +1,7 @@
 // One logged chat.
 import { InputError } from '../../core/errors.js';
+import { fieldsOf } from '../../core/json.js';
 import type { ToolDescriptions } from '../../core/model.js';
-import { fieldsOf } from '../../models/json.js';
 import { isChat, toMessages, toTools, unstringify } from '../data/chat.js';
 import { type DataRecord, type Fields, isFields, placeOf, quote } from '../data/table.js';
 import type { ChecklistItem } from '../judge/index.js';

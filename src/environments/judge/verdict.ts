@@ -1,6 +1,6 @@
+import { fieldsOf, tryJson } from '../../core/json.js';
 import type { Message, Reply } from '../../core/model.js';
 import { resultText } from '../../core/tools.js';
-import { fieldsOf, tryJson } from '../../models/json.js';
 import { splitThinking } from './thinking.js';
 
 const STRING_OR_BRACE = /"(?:[^"\\]|\\.)*"|[{}]/g;

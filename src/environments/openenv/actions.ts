@@ -1,4 +1,4 @@
-import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../../models/json.js';
+import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../../core/json.js';
 
 /** An action that is one value, which a reply can be as it stands. */
 export interface TextAction {

@@ -5,7 +5,7 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import type { World } from '../../core/environment.js';
 import { messageOf } from '../../core/errors.js';
-import { tryJson } from '../../models/json.js';
+import { tryJson } from '../../core/json.js';
 
 const observed = z.object({
   observation: z.record(z.string(), z.unknown()),

@@ -7,8 +7,8 @@ import {
   type Tools,
   type World,
 } from '../../core/environment.js';
+import { fieldsOf } from '../../core/json.js';
 import type { Message } from '../../core/model.js';
-import { fieldsOf } from '../../models/json.js';
 import { toolLoop } from '../tool-loop.js';
 import { observationText, type TextAction, textAction } from './actions.js';
 import { Connection, OpenEnvError } from './connection.js';

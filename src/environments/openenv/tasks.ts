@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { range } from '../../core/arrays.js';
 import { type SplitName, type Splits, splitNames, type Task, type TaskSource } from '../../core/environment.js';
 import { InputError, messageOf } from '../../core/errors.js';
-import { fieldsOf, type JsonObject } from '../../models/json.js';
+import { fieldsOf, type JsonObject } from '../../core/json.js';
 import { networkError, watchdog } from '../../models/retry.js';
 import { observationText, withoutMetadata } from './actions.js';
 import { Connection } from './connection.js';

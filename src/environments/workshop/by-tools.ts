@@ -2,10 +2,10 @@
 import { z } from 'zod';
 import { at } from '../../core/arrays.js';
 import type { EpisodeContext, Outcome, RecordedCall, Tools } from '../../core/environment.js';
+import { fieldsOf } from '../../core/json.js';
 import type { Conversation, Message, ToolCall } from '../../core/model.js';
 import type { Random } from '../../core/random.js';
 import { callText, describeTools, everyCall } from '../../core/tools.js';
-import { fieldsOf } from '../../models/json.js';
 import { toOpenAiTools } from '../../models/plain-tools.js';
 import { toolLoop, turnsOf } from '../tool-loop.js';
 import { feedbackOf, notesOn, ordersFor, proceduresOf, REPLACEABLE, STEPS, THINGS, TOOLS } from './world.js';

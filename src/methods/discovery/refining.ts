@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { tryJson } from '../../core/json.js';
 import type { GenerateRequest, Reply } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
 import { constantsOf, type Ranges } from '../../evolution/constants.js';
 import { fenced } from '../../evolution/guides.js';
-import { tryJson } from '../../models/json.js';
 import { prompts } from './prompts.js';
 
 /** With no model to ask, a constant may move by this factor either way. */

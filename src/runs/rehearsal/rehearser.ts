@@ -1,11 +1,11 @@
 import { at } from '../../core/arrays.js';
 import type { RecordedCall } from '../../core/environment.js';
 import type { ModelCall, Rehearsal } from '../../core/episode.js';
+import { tryJson } from '../../core/json.js';
 import type { GenerateRequest, Message, Sampling, ToolCall } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
 import { callKey, callText, fitsSchema, listedValues, resultText, toolNamed } from '../../core/tools.js';
 import { abridge } from '../../memory/render.js';
-import { tryJson } from '../../models/json.js';
 import { withCallsAsText } from '../../models/plain-tools.js';
 import type { Backstage } from '../attempt.js';
 import { prompts } from './prompts.js';

@@ -1,5 +1,5 @@
 import { messageOf, OverrunError } from '../../core/errors.js';
-import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../../models/json.js';
+import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../../core/json.js';
 import { matchChoice, withChoicesListed } from '../../models/listed-choices.js';
 import { type EndpointOptions, openAiEndpoint } from '../../models/openai-endpoint.js';
 import { errorText, readReply } from '../../models/openai-protocol.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { tryJson } from '../../models/json.js';
+import { tryJson } from '../../core/json.js';
 import { linesOf } from '../../runs/lines.js';
 import type { StoredEpisode } from '../../runs/stored-episodes.js';
 import type { EpisodeHead, Phase } from './api.js';

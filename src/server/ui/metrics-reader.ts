@@ -1,6 +1,6 @@
 // Follows a run's `metrics.jsonl`. Each line is read once, and folded into summaries of a fixed size.
 import { stat } from 'node:fs/promises';
-import { tryJson } from '../../models/json.js';
+import { tryJson } from '../../core/json.js';
 import { type Metrics, metricsLine, type Spent } from '../../runs/format.js';
 import { linesOf } from '../../runs/lines.js';
 import { NO_TRENDS, withLine } from '../../runs/warnings.js';

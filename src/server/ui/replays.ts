@@ -2,8 +2,8 @@
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
 import { InputError } from '../../core/errors.js';
+import { tryJson } from '../../core/json.js';
 import { FILES, type StoredReplay } from '../../methods/covolve/archive.js';
-import { tryJson } from '../../models/json.js';
 import { describeIssues } from '../../runs/checks.js';
 import type { Pairing, ReplayList } from './api.js';
 import { savedLines } from './evolution-files.js';

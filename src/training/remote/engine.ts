@@ -4,8 +4,7 @@ import { RunError } from '../../core/errors.js';
 import type { Chunk, Engine, Sample, SampleRequest } from '../../engine/engine.js';
 import { batcher } from '../../models/batcher.js';
 import type { TrainingEngine } from '../update.js';
-import type { Sampler } from './adapter.js';
-import { readCheckpoint, saveCheckpoint } from './checkpoint.js';
+import type { RemoteAdapter, Sampler } from './adapter.js';
 import { choose, type ScoreNext } from './choosing.js';
 import { type Reduction, reductionOf } from './probe.js';
 import type { Session } from './session.js';
@@ -17,6 +16,18 @@ export interface RemoteEngine extends TrainingEngine, Pick<Engine, 'sample'> {
   readonly reduction: Reduction | undefined;
   /** Readies the latest weights for sampling now, and not when a sample is next wanted. */
   publish(): Promise<unknown>;
+}
+
+export interface Checkpoints {
+  save(adapter: RemoteAdapter, folder: string, hasStepped: boolean): Promise<void>;
+  read(folder: string): Promise<{ path: string; hasStepped: boolean }>;
+}
+
+interface Options {
+  seed: number;
+  contextTokens: number;
+  checkpoints: Checkpoints;
+  onWarning(message: string): void;
 }
 
 /** Nothing is shared between sequences on a server, so a chunk only bounds what is held here at once. */
@@ -34,7 +45,7 @@ function asSum(data: readonly Required<Datum>[]): Datum[] {
 /** A server as an engine, so that losses, packing and prompts are the same code as on one machine. */
 export async function remoteEngine(
   session: Session,
-  { seed, contextTokens, onWarning }: { seed: number; contextTokens: number; onWarning(message: string): void },
+  { seed, contextTokens, checkpoints, onWarning }: Options,
 ): Promise<RemoteEngine> {
   const scratch = await session.adapter(seed);
   const reduction = await reductionOf(scratch);
@@ -117,9 +128,9 @@ export async function remoteEngine(
       return { gradNorm };
     },
     hasStepped: async () => hasStepped,
-    save: (folder) => saveCheckpoint(adapter, folder, hasStepped),
+    save: (folder) => checkpoints.save(adapter, folder, hasStepped),
     async restore(folder) {
-      const checkpoint = await readCheckpoint(folder);
+      const checkpoint = await checkpoints.read(folder);
       if (adapter.isUsed) {
         await adapter.unload();
         adapter = await session.adapter(seed);

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { InputError, RunError } from '../../core/errors.js';
+import { fieldsOf, tryJson } from '../../core/json.js';
 import type { OnProgress } from '../../core/progress.js';
-import { fieldsOf, tryJson } from '../../models/json.js';
 import {
   isTransientStatus,
   networkError,

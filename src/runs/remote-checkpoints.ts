@@ -2,11 +2,12 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { z } from 'zod';
-import { InputError, RunError } from '../../core/errors.js';
-import { entriesOf } from '../../environments/data/archives.js';
-import { fieldsOf, tryJson } from '../../models/json.js';
-import { readVersioned } from '../../runs/versioned.js';
-import type { RemoteAdapter } from './adapter.js';
+import { InputError, RunError } from '../core/errors.js';
+import { fieldsOf, tryJson } from '../core/json.js';
+import { entriesOf } from '../environments/data/archives.js';
+import type { RemoteAdapter } from '../training/remote/adapter.js';
+import type { Checkpoints } from '../training/remote/engine.js';
+import { readVersioned } from './versioned.js';
 
 const FORMAT = 1;
 const POINTER = 'trainer.json';
@@ -22,7 +23,7 @@ function modulesOf(safetensors: Buffer): string[] {
 }
 
 /** Writes where to resume from, and a copy of the adapter that needs no server. */
-export async function saveCheckpoint(adapter: RemoteAdapter, folder: string, hasStepped: boolean): Promise<void> {
+async function save(adapter: RemoteAdapter, folder: string, hasStepped: boolean): Promise<void> {
   await mkdir(join(folder, 'weights'), { recursive: true });
   await writeFile(join(folder, POINTER), JSON.stringify({ format: FORMAT, path: await adapter.save(), hasStepped }));
   const archive = join(folder, 'weights.archive');
@@ -39,8 +40,10 @@ export async function saveCheckpoint(adapter: RemoteAdapter, folder: string, has
   await writeFile(join(folder, 'weights', WEIGHTS), weights);
 }
 
-export function readCheckpoint(folder: string): Promise<z.output<typeof pointer>> {
+function read(folder: string): Promise<z.output<typeof pointer>> {
   const file = join(folder, POINTER);
   if (!existsSync(file)) throw new InputError(`${folder} was not trained on a server, so it cannot go on there.`);
   return readVersioned(file, pointer, FORMAT);
 }
+
+export const remoteCheckpoints: Checkpoints = { save, read };
