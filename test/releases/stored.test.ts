@@ -1,0 +1,87 @@
+// What earlier releases stored, as store.ts made it with them. An archive is never made again: a new format adds one.
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { findPython } from '../../src/engine/install.js';
+import { loadController } from '../../src/index.js';
+import { openMemory } from '../../src/memory/index.js';
+import { RUN_FORMAT } from '../../src/runs/format.js';
+import { cliJson, jsonLines, metricsOf } from '../support/cli.js';
+import { hasPostgres, sql, usePostgres } from '../support/postgres.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+
+const here = fileURLToPath(new URL('.', import.meta.url));
+const archives = readdirSync(here).filter((name) => name.endsWith('.tar.gz'));
+
+// The language runs go on in the engine.
+beforeAll(async () => void (await findPython()));
+
+it("has an archive of today's format", () => expect(archives).toContain(`format-${RUN_FORMAT}.tar.gz`));
+
+describe.each(archives)('%s', (archive) => {
+  function unpack() {
+    const cwd = temporaryTree();
+    execFileSync('tar', ['-xzf', join(here, archive)], { cwd });
+    return { cwd, read: (name: string) => readFileSync(join(cwd, name), 'utf8') };
+  }
+
+  it.each([
+    ['grpo', '--data sums.jsonl --model ./model', 'peft'],
+    ['memrl', '--data sums.jsonl --model ./model', 'skills'],
+    ['dqn'],
+    ['iddqn'],
+    ['covolve', undefined, 'code'],
+    ['revolve', undefined, 'code'],
+    ['discovery', undefined, 'code'],
+  ])('has a run of %s that keeps its scores, exports and goes on', async (method, moved?: string, as?: string) => {
+    const [{ cwd, read }, run] = [unpack(), `runs/${method}`];
+    const { before, after } = JSON.parse(read(`${method}.json`));
+    const resume = (steps: number) => cliJson(cwd, `resume ${run} --steps ${steps}`, moved?.split(' ') ?? []);
+    expect(await resume(2)).toMatchObject({ before, after });
+    if (as) await cliJson(cwd, `export ${run} --as ${as}`);
+    expect((await resume(3)).before).toEqual(before);
+    const trained = metricsOf(join(cwd, run)).filter(({ kind }) => kind === 'train');
+    expect(trained.map(({ step }) => step)).toEqual([1, 2, 3]);
+  });
+
+  it('has a rating that its run goes on with', async () => {
+    const { cwd, read } = unpack();
+    await cliJson(cwd, 'resume runs/rated');
+    expect(read('runs/rated/checkpoints/000001/learnt/rewards.json')).toContain('made-up');
+  });
+
+  it('has a controller that loads', async () => {
+    const act = await loadController(join(unpack().cwd, 'runs/dqn'));
+    expect([-1, 1].map((lean) => act([0, 0, lean / 10, lean]))).toEqual([0, 1]);
+  });
+
+  async function opensWhole({ read }: ReturnType<typeof unpack>, url: string) {
+    const entries = jsonLines(read('entries.jsonl'));
+    // Soon after it was stored, so that its recalls have not expired.
+    const now = () => Date.parse(entries[0].createdAt) + 3_600_000;
+    const memory = await openMemory({ url, now, settings: { controlShare: 0 } });
+    onTestFinished(() => memory.close());
+    const exported = () => Readable.from(memory.export()).toArray();
+    expect(await exported()).toMatchObject(entries);
+    expect((await memory.recall('Wo ist meine Karte?', { scope: 'bank' })).text).toContain('Größere Städte: 2 Tage 📬');
+    for (const id of ['rewarded', 'waiting']) await memory.reward(id, 1);
+    expect([entries[0].outcomes, (await exported())[0].outcomes]).toEqual([1, 2]);
+  }
+
+  it('has a memory that opens whole', () => {
+    const stored = unpack();
+    return opensWhole(stored, `file:${join(stored.cwd, 'agent.db')}`);
+  });
+
+  describe.runIf(hasPostgres)('on PostgreSQL', () => {
+    const postgres = usePostgres();
+    it('has a memory that opens whole', async () => {
+      const [stored, url] = [unpack(), await postgres.newDatabase()];
+      await sql(url, stored.read('postgres.sql'));
+      await opensWhole(stored, url);
+    });
+  });
+});
