@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, set_peft_model_state_dict
-from peft.tuners import lora
 from safetensors.torch import load_file
-from torch import Tensor
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from devices import InputError
+from projections import speed_up
 
 
 def _read_model(folder: str, adapter: str | None, dtype: torch.dtype, trainable: bool) -> Any:
@@ -29,34 +27,6 @@ def _read_model(folder: str, adapter: str | None, dtype: torch.dtype, trainable:
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"Cannot load {adapter or folder} as a causal language model: {cause}") from error
-
-
-def _linear_forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
-    """For the few rows of a sampling step, a CPU multiplies faster with the weights on the left."""
-    rows = inputs.numel() // layer.in_features
-    if not 1 < rows <= 64 or layer.bias is not None:
-        return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
-    return (layer.weight @ inputs.reshape(rows, -1).T).T.contiguous().view(*inputs.shape[:-1], -1)
-
-
-def _fused_forward(base: torch.nn.Linear, down: Tensor, up: Tensor, scale: float, inputs: Tensor) -> Tensor:
-    """PEFT's sum, added in place. It saves two passes over the output, and in bf16 an fp32 copy of the input."""
-    rows = inputs.reshape(-1, inputs.shape[-1])
-    output: Tensor = base(rows)
-    output.addmm_(rows @ down.to(rows.dtype).T, up.to(rows.dtype).T, alpha=scale)
-    return output.view(*inputs.shape[:-1], -1)
-
-
-def _speed_up(model: torch.nn.Module) -> None:
-    layers: list[Any] = list(model.modules())
-    for layer in layers:
-        # Subclasses, such as quantised layers, compute something else.
-        kind = type(layer)
-        if kind is torch.nn.Linear and layer.weight.is_cpu:
-            layer.forward = partial(_linear_forward, layer)
-        if kind is lora.Linear and not layer.lora_variant and not layer.lora_bias["default"]:
-            down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-            layer.forward = partial(_fused_forward, layer.base_layer, down, up, layer.scaling["default"])
 
 
 class Weights:
@@ -82,10 +52,10 @@ class Weights:
             wrapped = get_peft_model(wrapped, config)
         # Dropout stays off: the trainer must see the distribution that the sampler drew from.
         wrapped.to(device).eval()
-        _speed_up(wrapped)
+        speed_up(wrapped if finetune else wrapped.requires_grad_(False))
         self._peft = wrapped if isinstance(wrapped, PeftModel) else None
         self.model: PreTrainedModel = wrapped.get_base_model() if self._peft else wrapped
-        self.trainable = [weight for weight in self.model.parameters() if weight.requires_grad and finetune]
+        self.trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
         # A whole model's first weights are read again if they are ever needed, as they double its memory.
         self._initial = [weight.detach().clone() for weight in self.trainable] if self._peft else None
 

@@ -1,0 +1,79 @@
+"""Faster linear layers, which is where a step spends most of its time. They compute what the stock ones do."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from peft.tuners import lora
+from torch import Tensor
+
+# Packing keeps a second copy of the weights, so a larger model goes without.
+MOST_PACKED_BYTES = 2560 * 2**20
+
+
+def _has_onednn(weight: Tensor) -> bool:
+    """Without AVX-512, oneDNN is no faster than the default."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"):
+        return False
+    return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """PyTorch's default, MKL, packs the weights anew for every product, and leaves AVX-512 unused on AMD."""
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return output
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, layer: torch.nn.Linear, packed: Tensor) -> Tensor:
+        context.layer = layer
+        return _product(rows, packed, layer.bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _product(gradients[0], context.layer.weight.T), None, None
+
+
+def _frozen_forward(layer: torch.nn.Linear, packed: Tensor, inputs: Tensor) -> Tensor:
+    if inputs.numel() == 0:
+        return inputs.new_empty(*inputs.shape[:-1], layer.out_features)
+    if not inputs.requires_grad:
+        return _product(inputs, packed, layer.bias)
+    output: Tensor = _FrozenProduct.apply(inputs, layer, packed)  # type: ignore[no-untyped-call]
+    return output
+
+
+def _plain_forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
+    """For the few rows of a sampling step, a CPU multiplies faster with the weights on the left."""
+    rows = inputs.numel() // layer.in_features
+    if not 1 < rows <= 64 or layer.bias is not None:
+        return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
+    return (layer.weight @ inputs.reshape(rows, -1).T).T.contiguous().view(*inputs.shape[:-1], -1)
+
+
+def _lora_forward(base: torch.nn.Linear, down: Tensor, up: Tensor, scale: float, inputs: Tensor) -> Tensor:
+    """PEFT's sum, added in place. It saves two passes over the output, and in bf16 an fp32 copy of the input."""
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    output: Tensor = base.forward(rows)
+    output.addmm_(rows @ down.to(rows.dtype).T, up.to(rows.dtype).T, alpha=scale)
+    return output.view(*inputs.shape[:-1], -1)
+
+
+def speed_up(model: torch.nn.Module) -> None:
+    """Weights that need no gradient must not change after this."""
+    layers: list[Any] = list(model.modules())
+    packs = sum(weight.nbytes for weight in model.parameters()) <= MOST_PACKED_BYTES
+    for layer in layers:
+        # Subclasses, such as quantised layers, compute something else.
+        kind = type(layer)
+        if kind is torch.nn.Linear and layer.weight.is_cpu:
+            weight = layer.weight.detach()
+            if _has_onednn(weight) and not any(part.requires_grad for part in layer.parameters()):
+                packed = torch.ops.mkldnn._reorder_linear_weight(weight, None) if packs else weight
+                layer.forward = partial(_frozen_forward, layer, packed)
+            else:
+                layer.forward = partial(_plain_forward, layer)
+        if kind is lora.Linear and not layer.lora_variant and not layer.lora_bias["default"]:
+            down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+            layer.forward = partial(_lora_forward, layer.base_layer, down, up, layer.scaling["default"])
