@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Board } from '../../src/evolution/queue/board.js';
@@ -41,6 +42,12 @@ describe.runIf(hasPostgres)('workers', { timeout: 300_000 }, () => {
     const folder = temporaryTree({ 'copy.ts': LANDER.replaceAll('\n', '\r\n') });
     return { folder, ...startCli(folder, [`worker --threads 1 --queue ${queue} ${files}`.trim()], env) };
   }
+  async function readyWorker(queue: string) {
+    let said = '';
+    worker(queue).child.stderr.on('data', (chunk) => (said += chunk));
+    await vi.waitFor(() => expect(said).toContain('Taking jobs'), 60_000);
+    return () => said;
+  }
   const jobsIn = (queue: string) => sql(queue, 'SELECT state, retry_count FROM seasoned_queue.job');
 
   it('give COvolve the result of a local run, though one of two is killed in a job', async () => {
@@ -61,7 +68,7 @@ describe.runIf(hasPostgres)('workers', { timeout: 300_000 }, () => {
     ['discovery cartpole', 'children=2 survivors=1 trainings=1 ruleSteps=100 width=4 testTasks=2'],
   ])('give %s the result of a local run, across a crash of the database', async (what, settings) => {
     const [queue, words] = [await postgres.newDatabase(), `train ${what} --model mutator --steps 1 ${sets(settings)}`];
-    worker(queue);
+    await readyWorker(queue);
     const spread = outcomeOf(words, `--queue ${queue}`);
     await vi.waitFor(async () => expect(await jobsIn(queue)).not.toEqual([]), { timeout: 60_000, interval: 10 });
     await postgres.crash();
@@ -78,14 +85,25 @@ describe.runIf(hasPostgres)('workers', { timeout: 300_000 }, () => {
     });
   });
 
+  it('can start together on an empty database', async () => {
+    for (let round = 0; round < 25; round++) {
+      const queue = await postgres.newDatabase();
+      const visit = async (_: unknown, place: number) => {
+        // Some must arrive while another is halfway through setting up.
+        await setTimeout(place * round);
+        const board = await Board.open(queue);
+        await board.post([{ id: crypto.randomUUID(), order: round }]).finally(() => board.close());
+      };
+      await Promise.all(Array.from({ length: 8 }, visit));
+      expect(await jobsIn(queue)).toHaveLength(8);
+    }
+  });
+
   it('say when they lose the database', async () => {
     const queue = await postgres.newDatabase();
-    const { child } = worker(queue);
-    let said = '';
-    child.stderr.on('data', (chunk) => (said += chunk));
-    await vi.waitFor(() => expect(said).toContain('Taking jobs'), 60_000);
+    const said = await readyWorker(queue);
     await sql(queue, 'DROP SCHEMA seasoned_queue CASCADE');
-    await vi.waitFor(() => expect(said).toMatch(/Lost .* does not exist/), 60_000);
+    await vi.waitFor(() => expect(said()).toMatch(/Lost .* does not exist/), 60_000);
   });
 
   it('are waited for, until Ctrl-C', async () => {

@@ -26,6 +26,18 @@ export interface Standing {
 const pack = (value: unknown): { v8: string } => ({ v8: serialize(value).toString('base64') });
 const unpack = ({ v8 }: { v8: string }): unknown => deserialize(Buffer.from(v8, 'base64'));
 
+/** pg-boss deadlocks when several create a queue at once. A transaction's lock holds behind a pooler too. */
+async function inTurn(pool: pg.Pool, setUp: () => Promise<void>): Promise<void> {
+  const client = await pool.connect();
+  try {
+    await client.query(`BEGIN; SELECT pg_advisory_xact_lock(hashtext('${SCHEMA}'))`);
+    await setUp();
+  } finally {
+    // Closing the connection ends the transaction.
+    client.release(true);
+  }
+}
+
 export class Board {
   private constructor(
     readonly name: string,
@@ -42,8 +54,10 @@ export class Board {
     const boss = new PgBoss({ db, schema: SCHEMA, schedule: false, ...upkeep }).on('error', () => {});
     const board = new Board(name, pool, boss);
     try {
-      await boss.start();
-      if (!(await boss.getQueue(QUEUE))) await boss.createQueue(QUEUE);
+      await inTurn(pool, async () => {
+        await boss.start();
+        if (!(await boss.getQueue(QUEUE))) await boss.createQueue(QUEUE);
+      });
     } catch (error) {
       await board.close();
       throw unreachable(name, error);
