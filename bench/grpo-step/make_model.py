@@ -9,14 +9,14 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 VOCABULARY = 49152
 
 
-def main(folder: str) -> None:
+def main(folder: str, layers: int) -> None:
     torch.manual_seed(0)
     # The end token lies just past the model's vocabulary, so every reply runs to its full length on both sides.
     config = LlamaConfig(
         vocab_size=VOCABULARY,
         hidden_size=576,
         intermediate_size=1536,
-        num_hidden_layers=30,
+        num_hidden_layers=layers,
         num_attention_heads=9,
         num_key_value_heads=3,
         max_position_embeddings=8192,
@@ -36,4 +36,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]))

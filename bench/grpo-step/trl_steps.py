@@ -40,14 +40,30 @@ def main(job: dict[str, Any]) -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(job["model"])
     # Nothing is padded, as all prompts and all replies have one length, but TRL wants a token that the model has.
     tokenizer.pad_token = "w0"
-    sampled: list[int] = []
+    counts = {"inputTokens": 0, "outputTokens": 0}
     on_gpu = job["device"] == "cuda"
     rows = job["tasks"] * job["groupSize"]
     micro_batch = rows if on_gpu else CPU_MICRO_BATCH
 
     def reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
-        sampled.extend(map(len, completion_ids))
+        if job["turns"] == 1:
+            counts["outputTokens"] += sum(map(len, completion_ids))
         return [sum(ids) % 100 / 100 for ids in completion_ids]
+
+    def rollout(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        """As TRL's own loop for tools: each turn generates from all that came before, and an episode is one row."""
+        starts = [tokenizer.encode(prompt[0]["content"]) for prompt in prompts]
+        episodes: list[list[int]] = [[] for _ in prompts]
+        mask: list[int] = []
+        for turn in range(job["turns"]):
+            observation = tokenizer.encode(job["observation"]) if turn else []
+            contexts = [start + episode + observation for start, episode in zip(starts, episodes, strict=True)]
+            replies = trainer._generate_single_turn(contexts, None, {})[0]
+            episodes = [episode + observation + reply for episode, reply in zip(episodes, replies, strict=True)]
+            mask += [0] * len(observation) + [1] * job["sampled"]
+            counts["inputTokens"] += sum(map(len, contexts))
+            counts["outputTokens"] += sum(map(len, replies))
+        return {"prompt_ids": starts, "completion_ids": episodes, "logprobs": None, "env_mask": [mask] * len(prompts)}
 
     config = GRPOConfig(
         output_dir=job["scratch"],
@@ -79,13 +95,15 @@ def main(job: dict[str, Any]) -> None:
         train_dataset=Dataset.from_list([{"prompt": [{"role": "user", "content": text}]} for text in job["prompts"]]),
         peft_config=LoraConfig(r=job["loraRank"], lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
         callbacks=[stopwatch],
+        rollout_func=rollout if job["turns"] > 1 else None,
     )
     trainer.train()
-    tokens = int([line["num_tokens"] for line in trainer.state.log_history if "num_tokens" in line][-1])
+    if job["turns"] == 1:
+        tokens = int([line["num_tokens"] for line in trainer.state.log_history if "num_tokens" in line][-1])
+        counts["inputTokens"] = tokens - counts["outputTokens"]
     measured = {
         "seconds": [end - start for start, end in pairwise(stopwatch.marks)],
-        "inputTokens": tokens - sum(sampled),
-        "outputTokens": sum(sampled),
+        **counts,
         "peakMegabytes": torch.cuda.max_memory_allocated() / 2**20 if on_gpu else peak_megabytes(),
     }
     print(json.dumps(measured))
