@@ -1,11 +1,13 @@
 import { createRequire } from 'node:module';
 import { Writable } from 'node:stream';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
-import { messageOf } from '../core/errors.js';
+import { InputError, messageOf } from '../core/errors.js';
 import { createMcpServer } from '../integrations/mcp.js';
 import type { CommandContext } from './context.js';
 import { embedderOf, type MemoryFlags, withMemory } from './memory-store.js';
 import { reserveOutput } from './terminal.js';
+
+const MOST_MESSAGE_MEGABYTES = 10;
 
 /** Serves until the client closes our input, or a signal comes. Lessons under way are then finished. */
 export async function mcpCommand(flags: MemoryFlags, context: CommandContext): Promise<void> {
@@ -19,16 +21,21 @@ export async function mcpCommand(flags: MemoryFlags, context: CommandContext): P
   await withMemory(flags, context, { create: true, embedder }, async (memory) => {
     // The default embedder must be fetched and loaded, which would cost the first recall its deadline.
     if (flags.embedder === undefined) embedder.embed(['ready']).catch(onError);
-    const ended = new Promise((resolve) => {
+    let onFault = onError;
+    const ended = new Promise((resolve, reject) => {
       process.stdin.once('end', resolve).once('close', resolve);
       context.interruptible().addEventListener('abort', resolve);
+      // After this fault the transport reads no more, so the input's end would never come.
+      onFault = (error) =>
+        messageOf(error).includes('exceeded maximum size')
+          ? reject(new InputError(`A message is larger than ${MOST_MESSAGE_MEGABYTES} MB. Send less text in one call.`))
+          : onError(error);
     });
     const { scope, alsoRead } = flags;
     const server = serveStdio(() => createMcpServer(memory, { version, scope, alsoRead, onError }), {
-      transport: new StdioServerTransport(process.stdin, protocol),
-      onerror: onError,
+      transport: new StdioServerTransport(process.stdin, protocol, { maxBufferSize: MOST_MESSAGE_MEGABYTES * 2 ** 20 }),
+      onerror: onFault,
     });
-    await ended;
-    await server.close();
+    await ended.finally(() => server.close());
   });
 }

@@ -46,7 +46,7 @@ function rewardIn(fields: Fields, place: string, field: string | undefined): num
   const written = (typeof cell === 'object' ? JSON.stringify(cell) : String(cell)).trim();
   if (written === '') return undefined;
   // No reward has thousands, so a comma can only be a decimal mark.
-  const number = parseNumber(written.replace(',', '.').replace(/\s*%$/, 'e-2'));
+  const number = parseNumber(written.replace(',', '.').replace(/(?<!\s)\s*%$/, 'e-2'));
   const reward = number ?? OUTCOME_WORDS.get(written.toLowerCase());
   if (reward !== undefined && reward >= 0 && reward <= 1) return reward;
   throw new InputError(`${place}: "${column}" is ${quote(written)}. Give a number from 0 to 1, or true or false.`);

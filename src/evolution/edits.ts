@@ -2,10 +2,15 @@
 import { range } from '../core/arrays.js';
 import { ProgramError } from './program.js';
 
-const EDIT = /^([ \t]*)<{5,} ?SEARCH[ \t]*\n([\s\S]*?)^\1={5,}[ \t]*\n([\s\S]*?)^\1>{5,} ?REPLACE[ \t]*$/gm;
+/** The search stops at the first divider, so that an edit with no end is read once. */
+const EDIT =
+  /^([ \t]*)<{5,} ?SEARCH[ \t]*\n((?:(?!^\1={5,}[ \t]*\n).)*?)^\1={5,}[ \t]*\n(.*?)^\1>{5,} ?REPLACE[ \t]*$/ms;
 const EDIT_START = /^[ \t]*<{5,} ?SEARCH/gm;
 
 export const countEdits = (text: string): number => text.match(EDIT_START)?.length ?? 0;
+
+/** Pieces that each start with an edit, but for any text before the first. */
+export const cutAtEdits = (text: string): string[] => text.split(new RegExp(`(?=${EDIT_START.source})`, 'm'));
 
 export const unindented = (line: string, indent: string): string =>
   line.startsWith(indent) ? line.slice(indent.length) : line;
@@ -20,11 +25,14 @@ function placesOf(search: readonly string[], lines: readonly string[]): number[]
 
 /** Each search must fit one place in the program, as the edits before it have left it. */
 export function edited(parent: string, reply: string): string {
-  const edits = [...reply.matchAll(EDIT)];
+  // Each is read apart, so that one with no end is not followed through all the others.
+  const edits = cutAtEdits(reply)
+    .map((piece) => EDIT.exec(piece))
+    .filter((edit) => edit !== null);
   if (edits.length !== countEdits(reply)) {
     throw new ProgramError('An edit lacks its ======= line or its >>>>>>> REPLACE line.');
   }
-  const lines = parent.trimEnd().split('\n');
+  let lines = parent.trimEnd().split('\n');
   for (const [index, [, indent = '', ...sides]] of edits.entries()) {
     const [search = [], replacement = []] = sides.map((side) =>
       side
@@ -35,7 +43,7 @@ export function edited(parent: string, reply: string): string {
     const [place, another] = search.join('').trim() === '' ? [] : placesOf(search, lines);
     if (place === undefined) throw new ProgramError(`Edit ${index + 1} matches no lines of the program.`);
     if (another !== undefined) throw new ProgramError(`Edit ${index + 1} matches several places.`);
-    lines.splice(place, search.length, ...replacement);
+    lines = lines.slice(0, place).concat(replacement, lines.slice(place + search.length));
   }
   return lines.join('\n');
 }

@@ -1,4 +1,4 @@
-import { countEdits, edited, unindented } from './edits.js';
+import { countEdits, cutAtEdits, edited, unindented } from './edits.js';
 import { ProgramError } from './program.js';
 
 interface Block {
@@ -6,7 +6,7 @@ interface Block {
   code: string;
 }
 
-const OPENING = /^([ \t]*)(`{3,}|~{3,})[ \t]*([^\s`:]*)[^`]*$/;
+const OPENING = /^([ \t]*)(`{3,}|~{3,}(?!~))(?=[^`]*$)[ \t]*([^\s`:]*)/;
 const OPENING_AFTER_PROSE = /^[^`]*()(`{3,})([\w+#-]*)[ \t]*$/;
 const LABELS = ['', 'js', 'javascript', 'ts', 'typescript', 'mjs', 'cjs', 'jsx', 'tsx', 'node'];
 const STARTS_CODE = /^(?:(?:const|let|var|function|class|import|export|type|interface|enum|async)\b|\/[/*]|['"]use )/;
@@ -44,10 +44,14 @@ function withoutProse(text: string): string {
 const namesDeclaredIn = (code: string): string[] => [...code.matchAll(DECLARATION)].map(([, name = '']) => name);
 
 /** Whether a block is a part of the program: one that declares, on its own lines, what the program uses and lacks. */
-function completes(program: string, block: string): boolean {
+function completes(program: string): (block: string) => boolean {
   const [declared, used] = [new Set(namesDeclaredIn(program)), new Set(program.match(/\w+/g))];
-  const names = block.split('\n').flatMap((line) => (STARTS_CODE.test(line) ? namesDeclaredIn(line).slice(0, 1) : []));
-  return names.some((name) => used.has(name)) && !names.some((name) => declared.has(name));
+  return (block) => {
+    const names = block
+      .split('\n')
+      .flatMap((line) => (STARTS_CODE.test(line) ? namesDeclaredIn(line).slice(0, 1) : []));
+    return names.some((name) => used.has(name)) && !names.some((name) => declared.has(name));
+  };
 }
 
 /** The program in a model's reply: the last whole one that defines `entry`, or edits to its parent. */
@@ -60,14 +64,17 @@ export function programIn(reply: string, entry: string, parent?: string): string
     .map(({ code }) => code);
   const whole = scripts.filter((code) => defines.test(code));
   // A much shorter one is an excerpt, there to explain the other.
-  const longest = Math.max(0, ...whole.map(({ length }) => length));
+  const longest = whole.reduce((most, { length }) => Math.max(most, length), 0);
   const program = whole.findLast(({ length }) => length >= longest * 0.7);
 
-  const isRewritten = program !== undefined && !countEdits(text.slice(text.lastIndexOf(program.trim())));
-  if (parent !== undefined && countEdits(text) > 0 && !isRewritten) return edited(parent, text);
+  // Searched forwards, as `lastIndexOf` takes quadratic time on text that repeats.
+  const precedesEdit = (code: string): boolean => text.includes(code) && !cutAtEdits(text).at(-1)?.includes(code);
+  if (parent !== undefined && countEdits(text) > 0 && (program === undefined || precedesEdit(program.trim())))
+    return edited(parent, text);
   if (program !== undefined) {
+    const isPart = completes(program);
     return scripts
-      .filter((code) => code === program || completes(program, code))
+      .filter((code) => code === program || isPart(code))
       .join('\n')
       .trim();
   }

@@ -3,8 +3,9 @@
  * our types hold for each version of those libraries, and need none of them installed.
  */
 
-import { fieldsOf, tryJson } from '../core/json.js';
+import { fieldsOf } from '../core/json.js';
 import type { Message, ToolCall } from '../core/model.js';
+import { shallowJson } from '../models/bounded.js';
 
 export interface Part {
   type: string;
@@ -68,7 +69,11 @@ function resultText({ output, result }: Part): string {
 }
 
 function toToolCall({ toolCallId, toolName = '', input = {} }: Part): ToolCall {
-  return { id: toolCallId, name: toolName, arguments: typeof input === 'string' ? (tryJson(input) ?? input) : input };
+  return {
+    id: toolCallId,
+    name: toolName,
+    arguments: typeof input === 'string' ? (shallowJson(input) ?? input) : input,
+  };
 }
 
 /** The text, tool calls and tool results of a chat. Files and reasoning are left out. */

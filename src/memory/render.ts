@@ -43,11 +43,15 @@ export const renderBlock: Render = (entries) => {
 /** Takes out blocks of recalled text, so that they are not learned a second time. */
 export function withoutBlocks(text: string): string {
   const [first = '', ...rest] = text.split(OPENING);
-  return rest.reduce((kept, piece) => {
+  // Only the last piece is trimmed, as trimming all that is kept would copy it for each block.
+  let [kept, last] = ['', first];
+  for (const piece of rest) {
     const end = piece.indexOf(CLOSING);
     const after = end === -1 ? '' : piece.slice(end + CLOSING.length);
-    return kept.trim() === '' ? after.trimStart() : kept.trimEnd() + after;
-  }, first);
+    kept += last.trimEnd();
+    last = kept === '' ? after.trimStart() : after;
+  }
+  return kept + last;
 }
 
 /** As many of the best entries as fit the budget. If not even the best does, its text is cut until it fits. */

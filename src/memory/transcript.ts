@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { fieldsOf, tryJson } from '../core/json.js';
 import type { Message } from '../core/model.js';
+import { isTooDeep, MOST_JSON_DEPTH, shallowJson } from '../models/bounded.js';
 
 type Clean = (text: string) => Promise<string>;
 
@@ -13,9 +14,10 @@ const content = z
     Array.isArray(given) ? given.map(({ type, text }) => text ?? `[${type ?? 'data'}]`).join('\n') : (given ?? ''),
   );
 
-const parsed = (text: string): unknown => tryJson(text) ?? text;
+const parsed = (text: string): unknown => shallowJson(text) ?? text;
 
-const toolCall = z.object({ id: z.string().optional(), name: z.string(), arguments: z.unknown().default({}) });
+const input = z.unknown().refine((given) => !isTooDeep(given), `must be nested at most ${MOST_JSON_DEPTH} deep`);
+const toolCall = z.object({ id: z.string().optional(), name: z.string(), arguments: input.default({}) });
 const openAiCall = z
   .object({
     id: z.string().optional(),

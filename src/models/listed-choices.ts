@@ -2,7 +2,14 @@ import { appendToPrompt, type Message, MOST_LISTED_CHOICES } from '../core/model
 import { literally } from './patterns.js';
 
 const WORD_CHARACTER = String.raw`[\p{L}\p{N}_]`;
-const WRAPPED = /^(?:"(.*)"|'(.*)'|`(.*)`|\*\*(.*)\*\*|“(.*)”|‘(.*)’)$/s;
+const WRAPPERS = [
+  ['"', '"'],
+  ["'", "'"],
+  ['`', '`'],
+  ['**', '**'],
+  ['“', '”'],
+  ['‘', '’'],
+] as const;
 
 function mentions(text: string, choice: string): boolean {
   return new RegExp(`(?<!${WORD_CHARACTER})${literally(choice)}(?!${WORD_CHARACTER})`, 'u').test(text);
@@ -16,18 +23,21 @@ export function withChoicesListed(messages: readonly Message[], choices: readonl
   return appendToPrompt(messages, `Reply with exactly one of these, and nothing else:\n${choices.join('\n')}`, 'last');
 }
 
-/** The text with one layer of quotes or its full stop taken off. */
+/** The text with one layer of quotes or its full stop taken off. It looks only at the ends, as layers may be many. */
 function peel(text: string): string {
-  const inner = WRAPPED.exec(text)
-    ?.slice(1)
-    .find((group) => group !== undefined);
-  return (inner ?? text.replace(/[.。]$/, '')).trim();
+  for (const [open, close] of WRAPPERS) {
+    const isWrapped = text.length >= 2 * open.length && text.startsWith(open) && text.endsWith(close);
+    if (isWrapped) return text.slice(open.length, -close.length).trim();
+  }
+  return text.endsWith('.') || text.endsWith('。') ? text.slice(0, -1).trim() : text;
 }
 
 /** The one choice that a reply spells, give or take case, quotes and a full stop. Any other reply is left as it is. */
 export function matchChoice(reply: string, choices: readonly string[]): string {
   if (choices.includes(reply)) return reply;
+  const longest = choices.reduce((most, choice) => Math.max(most, choice.toLowerCase().length), 0);
   for (let text = reply.trim(), previous = ''; text !== previous; [previous, text] = [text, peel(text)]) {
+    if (text.length > longest) continue;
     if (choices.includes(text)) return text;
     const [match, rival] = new Set(choices.filter((choice) => choice.trim().toLowerCase() === text.toLowerCase()));
     if (match !== undefined) return rival === undefined ? match : reply;

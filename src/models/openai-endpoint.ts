@@ -1,5 +1,6 @@
 import { InputError, OverrunError } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
+import { boundedText, MOST_RESPONSE_MEGABYTES } from './bounded.js';
 import { overrunsContext } from './openai-protocol.js';
 import { isTransientStatus, networkError, type RetryOptions, retryAfterOf, TransientError, watchdog } from './retry.js';
 
@@ -53,13 +54,15 @@ export function openAiEndpoint(route: Route, options: EndpointOptions): Endpoint
     const { signal, stop } = watchdog(timeoutMs, parent);
     try {
       const response = await send(url, { method: 'POST', headers, body: JSON.stringify(body), signal });
-      return { response, text: await response.text() };
+      const text = await boundedText(response);
+      if (text !== undefined) return { response, text };
     } catch (error) {
       const { message, hints } = networkError(where, error);
       throw new TransientError(redact(message), hints);
     } finally {
       stop();
     }
+    throw new InputError(`${where} answered with more than ${MOST_RESPONSE_MEGABYTES} MB. Check the base URL.`);
   }
 
   function failure({ status, ok, headers }: Response, error: string): Error {

@@ -1,5 +1,6 @@
-import { fieldsOf, isObject, itemsOf, type JsonObject, tryJson } from '../core/json.js';
+import { fieldsOf, isObject, itemsOf, type JsonObject } from '../core/json.js';
 import type { GenerateRequest, Message, Reply, ToolCall } from '../core/model.js';
+import { shallowJson } from './bounded.js';
 import { aliasesOf, toOpenAiTools, underAliases, withCallsAsText, withToolsAsText } from './plain-tools.js';
 
 /** Fields that some servers or models refuse, and that a request can do without. */
@@ -66,7 +67,7 @@ export function overrunsContext(error: string): boolean {
 
 /** What a server says went wrong, with its code, from any of the shapes in use. */
 export function errorText(text: string): string {
-  const parsed = tryJson(text);
+  const parsed = shallowJson(text);
   const body = fieldsOf(Array.isArray(parsed) ? parsed[0] : parsed);
   const { message, code, detail } = isObject(body.error) ? body.error : body;
   const said = message ?? detail ?? body.error ?? text;
@@ -81,13 +82,13 @@ function textOf(message: JsonObject): string {
 
 /** A call as a server gave it, with its arguments as JSON text or already parsed. */
 export function toCall(id: unknown, name: unknown, input: unknown): ToolCall {
-  const parsed = typeof input === 'string' ? (tryJson(input.trim() || '{}') ?? input) : (input ?? {});
+  const parsed = typeof input === 'string' ? (shallowJson(input.trim() || '{}') ?? input) : (input ?? {});
   return { ...(typeof id === 'string' && id !== '' && { id }), name: String(name), arguments: parsed };
 }
 
 /** The reply in a response, or undefined where the response is not a chat completion. */
 export function readReply(response: string, request: GenerateRequest): Reply | undefined {
-  const { choices, usage } = fieldsOf(tryJson(response));
+  const { choices, usage } = fieldsOf(shallowJson(response));
   const { message, finish_reason: finish } = fieldsOf(itemsOf(choices)[0]);
   if (!isObject(message) || finish === 'error') return undefined;
   const { prompt_tokens: input, completion_tokens: output } = fieldsOf(usage);

@@ -1,7 +1,10 @@
-import { itemsOf, tryJson } from '../core/json.js';
+import { itemsOf } from '../core/json.js';
 import type { ToolCall } from '../core/model.js';
+import { shallowJson } from './bounded.js';
 
-const TOKEN = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\p{L}_][\p{L}\w.-]*\s*[(=]|[\p{L}\w.+-]+|,\s*(?=[)\]}])|[^\s,]/gsu;
+/** A quote that never closes runs to the end, so that the quotes inside it are not each tried again. */
+const TOKEN =
+  /"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[\p{L}_][\p{L}\w.-]*\s*[(=]|[\p{L}\w.+-]+|,\s*(?=[)\]}])|[^\s,]/gsu;
 const WORDS = new Map([
   ['True', 'true'],
   ['False', 'false'],
@@ -27,6 +30,6 @@ export function pythonCalls(text: string): ToolCall[] | undefined {
     closers.push(token === '(' ? ']' : '}}');
     return token === '(' ? '[' : `{"name":${word},"arguments":{`;
   });
-  const calls = itemsOf(tryJson(json)) as Partial<ToolCall>[];
+  const calls = itemsOf(shallowJson(json)) as Partial<ToolCall>[];
   return calls.length > 0 && calls.every((call) => typeof call?.name === 'string') ? (calls as ToolCall[]) : undefined;
 }

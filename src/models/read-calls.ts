@@ -1,8 +1,9 @@
 // Finds the tool calls in a reply's text, in the formats that open models write.
 
-import { fieldsOf, isObject, tryJson } from '../core/json.js';
+import { fieldsOf, isObject } from '../core/json.js';
 import type { ToolCall, ToolDescriptions } from '../core/model.js';
 import { toolNamed } from '../core/tools.js';
+import { shallowJson } from './bounded.js';
 import { pythonCalls } from './python-calls.js';
 
 const TAGGED = /(?:<tool_call>|<\|tool_call_start\|>)(.*?)(?:<\/tool_call>|<\|tool_call_end\|>|$)/gs;
@@ -24,19 +25,29 @@ function fromJson(value: unknown, isTagged: boolean, tools: ToolDescriptions): T
     // An answer in JSON may well have a name in it.
     const isBareName = Object.keys(fields).length === 1 && toolNamed(tools, name) !== undefined;
     if (given === undefined && !isTagged && !isBareName) return undefined;
-    return { name, arguments: typeof given === 'string' ? (tryJson(given) ?? given) : (given ?? {}) };
+    return { name, arguments: typeof given === 'string' ? (shallowJson(given) ?? given) : (given ?? {}) };
   });
   return calls.length > 0 && calls.every((call) => call !== undefined) ? calls : undefined;
 }
 
+/** The name and body of each `<tag=name>…</tag>`. Cut at the ends first, so that those with none cost one pass in all. */
+function elementsIn(text: string, tag: string): { name: string; body: string }[] {
+  const element = new RegExp(`<${tag}=([^<>\\s]+)>(.*)`, 's');
+  const closed = text.split(`</${tag}>`).slice(0, -1);
+  return closed.flatMap((piece) => {
+    const [, name, body = ''] = element.exec(piece) ?? [];
+    return name === undefined ? [] : { name, body };
+  });
+}
+
 /** Qwen3-Coder's and Qwen3.5's, in which only the schema tells a string from a number. */
 function fromXml(text: string, tools: ToolDescriptions): ToolCall[] | undefined {
-  const calls = [...text.matchAll(/<function=([^>\s]+)>(.*?)<\/function>/gs)].map(([, name = '', body = '']) => {
+  const calls = elementsIn(text, 'function').map(({ name, body }) => {
     const properties = fieldsOf(fieldsOf(toolNamed(tools, name)?.inputSchema).properties);
-    const parameters = [...body.matchAll(/<parameter=([^>\s]+)>\n?(.*?)\n?<\/parameter>/gs)];
-    const entries = parameters.map(([, key = '', value = '']) => {
+    const entries = elementsIn(body, 'parameter').map(({ name: key, body: written }) => {
+      const value = written.replace(/^\n|\n$/g, '');
       const isText = [fieldsOf(properties[key]).type].flat().includes('string');
-      const parsed = tryJson(/^(True|False)$/.test(value) ? value.toLowerCase() : value.replace(/^None$/, 'null'));
+      const parsed = shallowJson(/^(True|False)$/.test(value) ? value.toLowerCase() : value.replace(/^None$/, 'null'));
       return [key, isText || parsed === undefined ? value : parsed];
     });
     return { name, arguments: Object.fromEntries(entries) };
@@ -61,27 +72,28 @@ function endOfBrackets(text: string, start: number, quotes: string): number {
 
 /** Calls that start a line, or follow another call: JSON, a tool's name before JSON, or a Python list. */
 function untagged(text: string, isTagged: boolean, tools: ToolDescriptions): { text: string; calls: ToolCall[] } {
-  const opening = /[\s,;]*(?:```\w*\s*)?(?:([\w.-]+)(?:\[ARGS\])?(?=\{))?(?=[[{])/y;
+  const opening = /[\s,;]*(?:```\w*(?!\w)\s*)?(?:([\w.-]+)(?:\[ARGS\])?(?=\{))?(?=[[{])/y;
   const calls: ToolCall[] = [];
   let prose = '';
   for (let index = 0; index < text.length; ) {
     opening.lastIndex = index;
     const [lead, name] = opening.exec(text) ?? [];
-    let end = index + (/^\s*/.exec(text.slice(index, index + 1000))?.[0].length ?? 0);
+    // The whole gap is passed over, or each of its lines would be read to its end again.
+    let end = index + (/^[\s,;]*/.exec(text.slice(index))?.[0].length ?? 0);
     let found: ToolCall[] | undefined;
     if (lead !== undefined) {
       const start = index + lead.length;
       const pythonName = /^\[\s*([\w.-]+)\(/.exec(text.slice(start, start + 200))?.[1];
       end = endOfBrackets(text, start, pythonName ? `"'` : '"');
       const body = text.slice(start, end);
-      if (name) found = toolNamed(tools, name) && [{ name, arguments: tryJson(body) ?? body }];
+      if (name) found = toolNamed(tools, name) && [{ name, arguments: shallowJson(body) ?? body }];
       else if (pythonName)
         found = pythonCalls(body) ?? (toolNamed(tools, pythonName) && [{ name: pythonName, arguments: body }]);
-      else found = fromJson(tryJson(body), isTagged, tools);
-      if (!found && tryJson(body) === undefined && LOOKS_LIKE_CALL.test(body)) found = [unreadable(body)];
+      else found = fromJson(shallowJson(body), isTagged, tools);
+      if (!found && shallowJson(body) === undefined && LOOKS_LIKE_CALL.test(body)) found = [unreadable(body)];
     }
     if (found) {
-      calls.push(...found);
+      for (const call of found) calls.push(call);
       index = end + (lead?.includes('```') ? (/^\s*```/.exec(text.slice(end))?.[0].length ?? 0) : 0);
     } else {
       const next = text.indexOf('\n', end) + 1 || text.length;

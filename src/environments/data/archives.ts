@@ -1,12 +1,11 @@
 // Reads zip and tar archives in memory. Nothing is written to disk, so the paths in an archive are only names.
 import { createReadStream } from 'node:fs';
-import { open } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { crc32, createGunzip } from 'node:zlib';
 import { InputError } from '../../core/errors.js';
-import { decodeText } from './text.js';
+import { decodeText, headOf } from './text.js';
 
 // Loaders disagree on what a CommonJS module's default export is, and `require` leaves no doubt.
 const require = createRequire(import.meta.url);
@@ -40,16 +39,6 @@ async function* tarEntries(bytes: ReadableStream<Uint8Array>): AsyncGenerator<En
     if (header.type === 'file') yield { path: header.name, size: header.size, read: () => buffer(body) };
     // Cancelling a body that was not read would cut off the next one too, which the decoder has already begun.
     if (!body.locked) await body.pipeTo(new WritableStream());
-  }
-}
-
-async function headOf(file: string): Promise<Buffer> {
-  const handle = await open(file);
-  try {
-    const { buffer: head, bytesRead } = await handle.read(Buffer.alloc(512));
-    return head.subarray(0, bytesRead);
-  } finally {
-    await handle.close();
   }
 }
 

@@ -35,8 +35,8 @@ function damaged(archive: string, error: unknown): InputError {
   if (error instanceof Error && 'syscall' in error) return unreadable(archive, error);
   // The xz decoder gives only a number.
   const why = messageOf(error)
-    .replace(/.* error code 8$/, 'it ends too early')
-    .replace(/.* error code \d+$/, 'it cannot be unpacked');
+    .replace(/^.* error code 8$/, 'it ends too early')
+    .replace(/^.* error code \d+$/, 'it cannot be unpacked');
   return new InputError(`${archive} is a damaged or incomplete archive (${why}). Fetch it again.`);
 }
 

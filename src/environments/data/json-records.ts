@@ -19,11 +19,15 @@ function isColumn(value: unknown): value is object {
 }
 
 function transpose(columns: Fields): Entry[] {
-  const rows = new Map<string, Fields>();
+  const rows = new Map<string, [string, unknown][]>();
   for (const [name, column] of Object.entries(columns)) {
-    for (const [row, value] of Object.entries(column as object)) rows.set(row, { ...rows.get(row), [name]: value });
+    for (const [row, value] of Object.entries(column as object)) {
+      const cells = rows.get(row) ?? [];
+      cells.push([name, value]);
+      rows.set(row, cells);
+    }
   }
-  return [...rows.values()].map((value) => ({ value }));
+  return [...rows.values()].map((cells) => ({ value: Object.fromEntries(cells) }));
 }
 
 /** The records in a file that holds one JSON value. */

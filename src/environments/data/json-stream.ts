@@ -176,14 +176,12 @@ async function* chunksOf(file: string, { warn, onBytes }: StreamOptions): AsyncG
 }
 
 function parsePiece({ line, bytes }: Piece, file: string, { warn }: StreamOptions): Fields {
-  // The blank lines make both of the slower readers count lines as the file does.
-  const inPlace = (): string => decodeText(Buffer.concat([Buffer.alloc(line - 1, '\n'), bytes]), file, { warn });
   try {
     if (isUtf8(bytes)) return JSON.parse(bytes.toString());
   } catch {
     // Ours forgives NaN and trailing commas, and says where anything else is wrong.
   }
-  return parseJson(inPlace(), file).values[0] as Fields;
+  return parseJson(decodeText(bytes, file, { warn, firstLine: line }), file, line).values[0] as Fields;
 }
 
 /** The objects of a JSON array or of JSON Lines, gzipped or not, with one in memory at a time. */

@@ -21,13 +21,13 @@ export interface JsonDocument {
  */
 class JsonParser {
   private offset = 0;
-  private line = 1;
   private recordLine = 1;
   private readonly lineOf = new Map<unknown, number>();
 
   constructor(
     private readonly text: string,
     private readonly file: string,
+    private line: number,
   ) {}
 
   document(): JsonDocument {
@@ -42,7 +42,8 @@ class JsonParser {
   }
 
   private value(depth: number): unknown {
-    if (depth > MAX_DEPTH) throw errorAt(this.file, this.line, 'the JSON is nested too deeply. Flatten it.');
+    if (depth > MAX_DEPTH)
+      throw errorAt(this.file, this.line, `the JSON is nested too deeply, past ${MAX_DEPTH} levels. Flatten it.`);
     const next = this.peek();
     if (next === '"') return this.string();
     if (next !== '{' && next !== '[') return this.scalar();
@@ -142,6 +143,6 @@ class JsonParser {
 }
 
 /** Reads one JSON value, or several in a row. `file` names the text in errors. */
-export function parseJson(text: string, file: string): JsonDocument {
-  return new JsonParser(text, file).document();
+export function parseJson(text: string, file: string, firstLine = 1): JsonDocument {
+  return new JsonParser(text, file, firstLine).document();
 }

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { readFile } from 'node:fs/promises';
+import { open, readFile, stat } from 'node:fs/promises';
 import { gunzipSync } from 'node:zlib';
 import { codeOf, InputError, messageOf } from '../../core/errors.js';
 import { errorAt, type ReadOptions } from './table.js';
@@ -72,19 +72,24 @@ function looksBinary(head: string): boolean {
   return [...head].filter(isControl).length > Math.max(3, head.length / 20);
 }
 
+interface DecodeOptions extends ReadOptions {
+  /** Where the bytes start, if they are a part of the file. */
+  firstLine?: number;
+}
+
 /** Decodes line by line, so that one line pasted from elsewhere does not garble the UTF-8 around it. */
-function decodeLegacy(bytes: Buffer, file: string, warn: ReadOptions['warn']): string {
+function decodeLegacy(bytes: Buffer, file: string, { warn, firstLine = 1 }: DecodeOptions): string {
   const lines = bytes.toString('latin1').split(/\r\n|\r|\n/);
   const isLegacy = lines.map((line) => !isUtf8(Buffer.from(line, 'latin1')));
-  const firstLine = isLegacy.indexOf(true) + 1;
+  const faultyLine = firstLine + isLegacy.indexOf(true);
 
   // Western text has accents here and there. Cyrillic, Greek and East Asian encodings give whole words of them.
   const legacy = lines.filter((_, index) => isLegacy[index]).join('\n');
   const lengthOf = (pattern: RegExp): number => (legacy.match(pattern) ?? []).join('').length;
   if (lengthOf(/[\x80-\xff]{4,}|(?:[\x81-\x83].){3,}/g) > lengthOf(/[\x80-\xff]/g) / 2) {
-    throw errorAt(file, firstLine, 'the encoding is not UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.');
+    throw errorAt(file, faultyLine, 'the encoding is not UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.');
   }
-  warn?.(`${file} is not UTF-8 (see line ${firstLine}), and was read as Windows-1252.`);
+  warn?.(`${file} is not UTF-8 (see line ${faultyLine}), and was read as Windows-1252.`);
   return lines
     .map((line, index) =>
       isLegacy[index]
@@ -94,10 +99,14 @@ function decodeLegacy(bytes: Buffer, file: string, warn: ReadOptions['warn']): s
     .join('\n');
 }
 
-function decode(bytes: Buffer, file: string, warn: ReadOptions['warn']): string {
-  const head = bytes.toString('latin1', 0, 1024);
+function refuseOtherFormats(head: string, file: string): void {
   const other = OTHER_FORMATS.find(([matches]) => matches(head));
   if (other) throw new InputError(`${file} is ${other[1]}. ${other[2]}`);
+}
+
+function decode(bytes: Buffer, file: string, options: DecodeOptions): string {
+  const head = bytes.toString('latin1', 0, 1024);
+  refuseOtherFormats(head, file);
   if (isUtf32(head)) throw new InputError(`${file} is encoded as UTF-32. Save it as UTF-8.`);
 
   const order = utf16Order(bytes);
@@ -108,13 +117,18 @@ function decode(bytes: Buffer, file: string, warn: ReadOptions['warn']): string 
   }
   if (looksBinary(head)) throw new InputError(`${file} is a binary file, not text. ${EXPORT}`);
   if (isUtf8(bytes)) return bytes.toString('utf8');
-  return decodeLegacy(head.startsWith('\xef\xbb\xbf') ? bytes.subarray(3) : bytes, file, warn);
+  return decodeLegacy(head.startsWith('\xef\xbb\xbf') ? bytes.subarray(3) : bytes, file, options);
 }
 
 /** The text in a file's bytes, whatever their compression and encoding, with `\n` line ends. `file` names it in errors. */
-export function decodeText(bytes: Buffer, file: string, { warn }: ReadOptions = {}, maxBytes = MAX_TEXT_BYTES): string {
-  return decode(decompress(bytes, file, maxBytes), file, warn)
-    .replace(/\r+\n|\r/g, '\n')
+export function decodeText(
+  bytes: Buffer,
+  file: string,
+  options: DecodeOptions = {},
+  maxBytes = MAX_TEXT_BYTES,
+): string {
+  return decode(decompress(bytes, file, maxBytes), file, options)
+    .replace(/(?<!\r)\r+\n|\r/g, '\n')
     .replace(/^\uFEFF+/gm, '') // Files that were joined have a byte-order mark at each seam.
     .replaceAll('\0', '');
 }
@@ -128,14 +142,24 @@ export function unreadable(path: string, error: unknown): InputError {
   return new InputError(`${path} cannot be read (${messageOf(error)}).`);
 }
 
+export async function headOf(file: string): Promise<Buffer> {
+  const handle = await open(file);
+  try {
+    const { buffer: head, bytesRead } = await handle.read(Buffer.alloc(512));
+    return head.subarray(0, bytesRead);
+  } finally {
+    await handle.close();
+  }
+}
+
 export async function readText(file: string, options: ReadOptions = {}): Promise<string> {
   try {
-    return decodeText(await readFile(file), file, options);
+    if ((await stat(file)).size <= MAX_TEXT_BYTES) return decodeText(await readFile(file), file, options);
+    refuseOtherFormats((await headOf(file)).toString('latin1'), file);
   } catch (error) {
     const code = codeOf(error);
-    if (unpacksTooFar(error) || code === 'ERR_STRING_TOO_LONG' || code === 'ERR_FS_FILE_TOO_LARGE') {
-      throw new InputError(`${file} holds more than 512 MB of text. Use a part of it.`);
-    }
-    throw code === undefined ? error : unreadable(file, error);
+    const isTooLarge = unpacksTooFar(error) || code === 'ERR_STRING_TOO_LONG' || code === 'ERR_FS_FILE_TOO_LARGE';
+    if (!isTooLarge) throw code === undefined ? error : unreadable(file, error);
   }
+  throw new InputError(`${file} holds more than 512 MB of text. Use a part of it.`);
 }

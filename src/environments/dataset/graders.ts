@@ -17,7 +17,12 @@ function outcome(reward: number, feedback = 'Wrong answer.'): Outcome {
 /** Without the quotes, bold marks and full stop that a model puts around a short answer. */
 function undecorated(text: string): string {
   const folded = fold(text);
-  return folded.replace(/^["'`*“‘]+|["'`*”’.。]+$/g, '').trim() || folded;
+  return (
+    folded
+      .replace(/^["'`*“‘]+/, '')
+      .replace(/(?<!["'`*”’.。])["'`*”’.。]+$/, '')
+      .trim() || folded
+  );
 }
 
 /** The label that a text names. Looser spellings count only where they fit one label alone. */

@@ -25,7 +25,7 @@ function plainDecimal(whole: string, decimals: string, exponent: number): string
   const point = whole.length + exponent;
   const digits = '0'.repeat(Math.max(-point, 0)) + (whole + decimals).padEnd(point, '0');
   const before = digits.slice(0, Math.max(point, 0)).replace(/^0+/, '') || '0';
-  const after = digits.slice(Math.max(point, 0)).replace(/0+$/, '');
+  const after = digits.slice(Math.max(point, 0)).replace(/(?<!0)0+$/, '');
   return after ? `${before}.${after}` : before;
 }
 

@@ -13,7 +13,12 @@ function inAnswerTags(text: string): string | undefined {
 
 /** GSM8K's mark, on the last line only: elsewhere it is a Markdown heading. */
 function afterHashes(text: string): string | undefined {
-  return /(?<!#)####(?!#)\s*([^\s#].*)$/.exec(text.trimEnd())?.[1];
+  const trimmed = text.trimEnd();
+  const lastLine = Math.max(trimmed.lastIndexOf('\n'), trimmed.lastIndexOf('\r')) + 1;
+  for (const { 0: mark, index } of trimmed.matchAll(/(?<!#)####(?!#)\s*(?=[^\s#])/g)) {
+    if (index + mark.length >= lastLine) return trimmed.slice(index + mark.length);
+  }
+  return undefined;
 }
 
 /** The answer in a reply: the last `<answer>` tags, `\boxed{}` or `####` line, or else all of it. Thinking is ignored. */

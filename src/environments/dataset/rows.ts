@@ -37,7 +37,7 @@ function answersIn(cell: unknown): Pick<Row, 'answers' | 'solution'> {
   const answers = texts.map((text) => finalAnswer(text) || text);
   if (texts[0] === undefined || texts[0] === answers[0]) return { answers };
   // GSM8K marks its sums as <<2+2=4>> for a calculator, which the model does not have.
-  return { answers, solution: texts[0].replace(/<<[^<>]*=[^<>]*>>/g, '') };
+  return { answers, solution: texts[0].replace(/<<[^<>=]*=[^<>]*>>/g, '') };
 }
 
 /** The last assistant text to learn from or, in a chat that has none, the last tool call. */

@@ -1,9 +1,11 @@
-import { fieldsOf, tryJson } from '../../core/json.js';
+import { fieldsOf } from '../../core/json.js';
 import type { Message, Reply } from '../../core/model.js';
 import { resultText } from '../../core/tools.js';
+import { shallowJson } from '../../models/bounded.js';
 import { splitThinking } from './thinking.js';
 
-const STRING_OR_BRACE = /"(?:[^"\\]|\\.)*"|[{}]/g;
+/** A quote that never closes runs to the end, so that the quotes inside it are not each tried again. */
+const STRING_OR_BRACE = /"(?:[^"\\]|\\.)*"?|[{}]/g;
 const WORDS = new Map([
   ['true', true],
   ['yes', true],
@@ -49,6 +51,6 @@ export function readVerdict({ text, stop }: Reply, judged: readonly Message[]): 
   const quotable = squeezed(judged.map(wholeTextOf).join(''));
   const verdicts = objectsIn(said)
     .filter((object) => !quotable.includes(squeezed(object)))
-    .flatMap((object) => WORDS.get(resultText(fieldsOf(tryJson(object)).passed).toLowerCase()) ?? []);
+    .flatMap((object) => WORDS.get(resultText(fieldsOf(shallowJson(object)).passed).toLowerCase()) ?? []);
   return new Set(verdicts).size === 1 ? verdicts[0] : undefined;
 }

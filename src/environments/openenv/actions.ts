@@ -1,4 +1,5 @@
-import { fieldsOf, itemsOf, type JsonObject, tryJson } from '../../core/json.js';
+import { fieldsOf, itemsOf, type JsonObject } from '../../core/json.js';
+import { shallowJson } from '../../models/bounded.js';
 
 /** An action that is one value, which a reply can be as it stands. */
 export interface TextAction {
@@ -29,7 +30,7 @@ export function textAction(schema: JsonObject): TextAction | undefined {
   }
   if (field.type === 'string') return { instruction, read: (reply) => ({ [name]: reply.trim() }) };
   if (field.type !== 'integer' && field.type !== 'number') return undefined;
-  return { instruction, read: (reply) => ({ [name]: tryJson(reply) ?? reply }) };
+  return { instruction, read: (reply) => ({ [name]: shallowJson(reply) ?? reply }) };
 }
 
 /** Metadata may hold an answer, so it is shown only if it is named. */

@@ -4,8 +4,8 @@ import pLimit from 'p-limit';
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import type { World } from '../../core/environment.js';
-import { messageOf } from '../../core/errors.js';
-import { tryJson } from '../../core/json.js';
+import { codeOf, messageOf } from '../../core/errors.js';
+import { shallowJson } from '../../models/bounded.js';
 
 const observed = z.object({
   observation: z.record(z.string(), z.unknown()),
@@ -38,6 +38,7 @@ export class OpenEnvError extends Error {
 
 const FULL_PAUSE_MS = 25;
 const RESET_MS = 300_000;
+const MOST_FRAME_MEGABYTES = 100;
 /** For each server: the last episode in line for a session, and how many have one. */
 const lines = new Map<string, { last: Promise<void>; playing: number }>();
 
@@ -48,6 +49,7 @@ export class Connection {
   readonly #frames: string[] = [];
   #wake = (): void => {};
   #isClosed = false;
+  #sentTooMuch = false;
 
   private constructor(private readonly socket: WebSocket) {
     socket.on('message', (data) => {
@@ -58,8 +60,10 @@ export class Connection {
       this.#isClosed = true;
       this.#wake();
     });
-    // A close always follows.
-    socket.on('error', () => {});
+    socket.on('error', (error) => {
+      this.#sentTooMuch ||= codeOf(error) === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH';
+      this.close();
+    });
   }
 
   /** Connects and resets, waiting in line while the server is full. The signal ends the connection. */
@@ -107,7 +111,10 @@ export class Connection {
   static async #open(url: string, signal: AbortSignal): Promise<Connection> {
     const { WebSocket } = await import('ws');
     signal.throwIfAborted();
-    const socket = new WebSocket(`${url.replace(/^http/, 'ws')}/ws`, { handshakeTimeout: 10_000 });
+    const socket = new WebSocket(`${url.replace(/^http/, 'ws')}/ws`, {
+      handshakeTimeout: 10_000,
+      maxPayload: MOST_FRAME_MEGABYTES * 2 ** 20,
+    });
     const connection = new Connection(socket);
     const close = (): void => connection.close();
     signal.addEventListener('abort', close);
@@ -123,12 +130,14 @@ export class Connection {
     return this.#inTurn(async () => {
       this.socket.send(JSON.stringify({ type, data }));
       while (this.#frames.length === 0) {
+        if (this.#sentTooMuch)
+          throw new Error(`The server's answer to a ${type} is larger than ${MOST_FRAME_MEGABYTES} MB.`);
         if (this.#isClosed) throw new Error(`The OpenEnv server hung up during a ${type}.`);
         await new Promise<void>((resolve) => {
           this.#wake = resolve;
         });
       }
-      const answer = frame.safeParse(tryJson(this.#frames.shift() ?? '')).data;
+      const answer = frame.safeParse(shallowJson(this.#frames.shift() ?? '')).data;
       if (!answer) throw new Error(`The server's answer to a ${type} is not OpenEnv's.`);
       if (answer.type === 'observation') return answer.data;
       const { message, code, errors } = answer.data;

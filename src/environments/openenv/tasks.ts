@@ -3,6 +3,7 @@ import { range } from '../../core/arrays.js';
 import { type SplitName, type Splits, splitNames, type Task, type TaskSource } from '../../core/environment.js';
 import { InputError, messageOf } from '../../core/errors.js';
 import { fieldsOf, type JsonObject } from '../../core/json.js';
+import { boundedText, MOST_RESPONSE_MEGABYTES, shallowJson } from '../../models/bounded.js';
 import { networkError, watchdog } from '../../models/retry.js';
 import { observationText, withoutMetadata } from './actions.js';
 import { Connection } from './connection.js';
@@ -35,7 +36,11 @@ async function describe(url: string, route: string): Promise<JsonObject> {
   const response = await fetch(`${url}/${route}`, { signal: AbortSignal.timeout(ANSWER_MS) }).catch((error) => {
     throw new InputError(networkError(new URL(url).host, error).message);
   });
-  const body = response.ok ? await response.json().catch(() => undefined) : undefined;
+  const text = response.ok ? await boundedText(response).catch(() => '') : '';
+  if (text === undefined) {
+    throw new InputError(`${url}/${route} answered with more than ${MOST_RESPONSE_MEGABYTES} MB. Check the address.`);
+  }
+  const body = shallowJson(text);
   if (!body)
     throw new InputError(
       `${url} is not an OpenEnv server: /${route} gave status ${response.status}, and no description.`,

@@ -47,7 +47,9 @@ export function commandsIn(reply: string): string[] {
   const visible = paired.split(/<\/think(?:ing)?>/i).at(-1) ?? '';
   const tagged = [...visible.matchAll(/<action>(.*?)(?:<\/action>|$)/gis)].map(([, inside = '']) => inside);
   // A model that forgets to close its reasoning has still given an action.
-  const commands = tagged.length > 0 ? tagged : [/<action>(.*?)<\/action>\s*$/is.exec(reply)?.[1] ?? visible];
+  const closing = reply.search(/<\/action>\s*$/i);
+  const last = closing === -1 ? undefined : /<action>(.*)/is.exec(reply.slice(0, closing))?.[1];
+  const commands = tagged.length > 0 ? tagged : [last ?? visible];
   return commands.map((command) => command.trim().toLowerCase());
 }
 

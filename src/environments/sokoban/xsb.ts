@@ -5,7 +5,7 @@ import { cellsWith, isBox, isGoal, isPlayer, offsetsOf } from './level.js';
 
 const MAX_SIDE = 100;
 const SYMBOLS = 'Use # wall, @ player, $ box, . goal, * box on goal, + player on goal, and a space for floor';
-const NUMBER = /^\s*[;#]?\s*(?:(?:level|maze|title)[\s:#]*)*(\d+)(?:$|:|\s+['"‘“(-])/i;
+const NUMBER = /^\s*(?:[;#]\s*)?(?:(?:level|maze|title)[\s:#]*)*(\d+)(?:$|:|\s+['"‘“(-])/i;
 
 export interface Level {
   /** The one that the file gives it, or else its position, from 1. */
@@ -21,7 +21,7 @@ interface Block {
 
 /** A row begins with a wall. So do some comments, but they have words in them or end in something else. */
 function isRow(line: string): boolean {
-  if (/^[\s_-]*#/.test(line)) return !/\p{L}{3}|[\p{L}\d][^#*]*$/u.test(line);
+  if (/^[\s_-]*#/.test(line)) return !/\p{L}{3}|[\p{L}\d][^#*\p{L}\d]*$/u.test(line);
   return /^[\s@+$*._-]*#[\s#@+$*._-]*$/.test(line) || /^[\s_-]*\*[\s*]*$/.test(line);
 }
 

@@ -4,7 +4,7 @@ import type { Cell, Row, SqlTable, SqlTask } from './task.js';
 
 /** MySQL gives an average to four decimal places. */
 const TOLERANCE = 1e-4;
-const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 const md5 = (text: string): string => createHash('md5').update(text).digest('hex');
 

@@ -21,7 +21,7 @@ function fenced(text: string): string | undefined {
 export function parseMove(reply: string): Move {
   const visible = (reply.split(/<\/think>/i).at(-1) ?? '').split(/<think>/i)[0] ?? '';
   const sql = lastTagged(visible, 'sql');
-  const marked = lastTagged(visible, 'answer') ?? /^\W*final answer\W*?:\**(.*)/ims.exec(visible)?.[1];
+  const marked = lastTagged(visible, 'answer') ?? /^(?:(?!$)\W)*final answer\W*?:\**(.*)/ims.exec(visible)?.[1];
   const body = sql ?? marked ?? visible;
   const text = ((STATEMENT.test(body) ? undefined : fenced(body)) ?? body).trim();
   if (sql !== undefined || STATEMENT.test(text)) return { statement: text, final: marked?.includes(text) ?? false };

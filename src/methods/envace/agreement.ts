@@ -1,9 +1,9 @@
 // How well imagined results agree with real ones.
 import type { Episode, Rehearsal, ToolUse } from '../../core/episode.js';
-import { tryJson } from '../../core/json.js';
 import type { ToolCall } from '../../core/model.js';
 import { callKey, canonicalJson, resultText } from '../../core/tools.js';
 import { overlapF1 } from '../../environments/dataset/f1.js';
+import { shallowJson } from '../../models/bounded.js';
 
 const callOf = ({ name, input }: ToolUse): ToolCall => ({ name, arguments: input });
 const keyOf = (calls: readonly ToolCall[]): string => calls.map(callKey).join('\n');
@@ -36,7 +36,7 @@ export function observe(group: readonly Episode[]): void {
 }
 
 function plain(text: string): string {
-  const value = tryJson(text);
+  const value = shallowJson(text);
   return typeof value === 'object' ? canonicalJson(value) : text.trim().replace(/\s+/g, ' ');
 }
 

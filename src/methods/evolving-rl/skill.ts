@@ -30,7 +30,8 @@ function objectIn(text: string): Fields[] {
 function bracedSpans(text: string): string[] {
   const open: number[] = [];
   const spans: [start: number, end: number][] = [];
-  const token = /[{}]|"(?:[^"\\\n]|\\.)*"/g;
+  // An escaped quote opens nothing, or each one in a string that never closes would be read to the line's end.
+  const token = /[{}]|(?<!\\)"(?:[^"\\\n]|\\.)*"/g;
   for (let match = token.exec(text); match; match = token.exec(text)) {
     if (match[0] === '{') open.push(match.index);
     // Outside braces a quotation mark is prose, and opens no string.

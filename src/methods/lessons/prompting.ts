@@ -38,7 +38,14 @@ export function isCompact({ settings, model }: MethodContext<Pick<PromptSettings
   return isSmall(model.parameters);
 }
 
-const withoutReasoning = (text: string): string => text.replace(/<(think|reason)>.*?<\/\1>/gis, '').trim();
+/** A tag that never closes is matched to the end and put back, so that those after it are not each tried again. */
+export function withoutReasoning(text: string): string {
+  const ifUnclosed = (whole: string, close: string): string => (close ? '' : whole);
+  return text
+    .replace(/<think>.*?(<\/think>|$)/gis, ifUnclosed)
+    .replace(/<reason>.*?(<\/reason>|$)/gis, ifUnclosed)
+    .trim();
+}
 
 export type EpisodeFields = Record<string, string>;
 

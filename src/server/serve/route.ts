@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { messageOf } from '../../core/errors.js';
 import { suggest } from '../../core/suggest.js';
+import { isTooDeep, MOST_JSON_DEPTH } from '../../models/bounded.js';
 import { ApiError } from './errors.js';
 
 export interface Exchange {
@@ -61,6 +62,7 @@ function read<Body>(schema: z.ZodType<Body>, text: string): Body {
   } catch (error) {
     throw new ApiError(400, `The body must be JSON. ${messageOf(error)}`);
   }
+  if (isTooDeep(given)) throw new ApiError(400, `The body is nested more than ${MOST_JSON_DEPTH} deep.`);
   const result = schema.safeParse(given);
   if (result.success) return result.data;
   const { issues } = result.error;

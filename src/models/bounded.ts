@@ -1,0 +1,33 @@
+// Limits on what a model, a server or a client sends.
+import { tryJson } from '../core/json.js';
+
+/** `JSON.parse` takes any depth, but `JSON.stringify` overflows the stack at a few thousand. */
+export const MOST_JSON_DEPTH = 1000;
+/** About the longest string that Node can hold. */
+export const MOST_RESPONSE_MEGABYTES = 512;
+
+/** A cycle is too deep. What has a `toJSON` is written as something else, and is not looked into. */
+export function isTooDeep(value: unknown, room = MOST_JSON_DEPTH): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  if ('toJSON' in value && typeof value.toJSON === 'function') return false;
+  return room === 0 || Object.values(value).some((item) => isTooDeep(item, room - 1));
+}
+
+/** The value, or undefined where the text is not JSON or is nested too deeply to be written again. */
+export function shallowJson(text: string): unknown {
+  const value = tryJson(text);
+  return isTooDeep(value) ? undefined : value;
+}
+
+/** A response's text, or undefined as soon as it passes the limit, so that an endless one cannot fill the memory. */
+export async function boundedText(response: Response): Promise<string | undefined> {
+  if (!response.body) return response.text();
+  const parts: Uint8Array[] = [];
+  let size = 0;
+  for await (const part of response.body) {
+    size += part.length;
+    if (size > MOST_RESPONSE_MEGABYTES * 2 ** 20) return undefined;
+    parts.push(part);
+  }
+  return new TextDecoder().decode(Buffer.concat(parts));
+}
