@@ -8,8 +8,9 @@ import torch
 import transformers
 
 from devices import MEGABYTE, choose_device, choose_dtype, peak_memory, spare_memory
-from network import UNLIMITED, Network
+from network import Network
 from prefix_tree import Tree
+from probe import UNLIMITED, probe
 from sampling import Choices, Draft, Sampler, choice_tree
 from scoring import Scores, Target
 from weights import Weights
@@ -31,6 +32,7 @@ class Engine:
         lora_alpha: int = 32,
         checkpointing: str = "auto",
         sampling_megabytes: float | None = None,
+        reuse_megabytes: float = 0,
         chunk_tokens: int | None = None,
         threads: int | None = None,
     ) -> None:
@@ -40,7 +42,9 @@ class Engine:
         self._device, self._warnings = choose_device(device)
         precision = choose_dtype(dtype, self._device)
         self._weights = Weights(folder, adapter, finetune, lora_rank, lora_alpha, self._device, precision)
-        self._network = Network(self._weights.model, precision)
+        reuses = finetune == "lora" and self._device.type == "cpu"
+        self._network = Network(self._weights.model, precision, int(reuse_megabytes * MEGABYTE) if reuses else 0)
+        probe(self._network)
         self._optimizer = torch.optim.AdamW(self._weights.trainable, fused=True) if finetune else None
 
         # Gradients and Adam's two moments are not allocated yet, so their share is set aside.
@@ -53,6 +57,8 @@ class Engine:
         self._sampler = Sampler(self._network, self._capacity)
         self._choices: list[Choices] = []
         self._held: Scores | None = None
+        # Since the last step.
+        self._trained_nodes = self._reused_nodes = 0
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -81,8 +87,9 @@ class Engine:
             for draft in drafts
         ]
 
-    def forget(self) -> None:
-        self._sampler.forget()
+    def forget(self, will_train: bool = False) -> None:
+        self._sampler.records = will_train
+        self._forget_passes()
 
     def forward(
         self, tokens: list[int], parents: list[int], targets: list[dict[str, Any]], mode: str
@@ -94,16 +101,20 @@ class Engine:
         nodes = sorted({target["node"] for target in targets})
         overlong = len(tree) > self._chunk_tokens
         self._network.checkpointing = self._checkpointing == "always" or (self._checkpointing == "auto" and overlong)
+        in_window = max(tree.depths) < self._network.tree_depth
+        plan = self._network.recording.read(tree, nodes) if in_window and mode != "initial" else None
         with torch.set_grad_enabled(mode == "train"), self._weights.initial() if mode == "initial" else nullcontext():
             if tree.depths[-1] == len(tree) - 1:
-                logits = self._network.flat_logits(tokens, nodes)
-            elif max(tree.depths) < self._network.tree_depth:
-                logits = self._network.tree_logits(tree, range(len(tree)), nodes)
+                logits = self._network.flat_logits(tokens, nodes, plan)
+            elif in_window:
+                logits = self._network.tree_logits(tree, range(len(tree)), nodes, plan=plan)
             else:
                 raise ValueError("This tree is too deep for the model, and should have been sent a path at a time.")
         scores = Scores(logits, nodes, [Target(**target) for target in targets])
         if mode == "train":
             self._held = scores
+            self._trained_nodes += len(tree)
+            self._reused_nodes += plan[0].found if plan else 0
         return scores.values()
 
     def backward(self, by_logprob: list[float], by_entropy: list[float]) -> None:
@@ -116,14 +127,16 @@ class Engine:
         self, learning_rate: float, betas: list[float], weight_decay: float, max_grad_norm: float
     ) -> dict[str, float]:
         assert self._optimizer is not None
-        self._sampler.forget()
+        self._forget_passes()
         norm = torch.nn.utils.clip_grad_norm_(self._weights.trainable, max_grad_norm)
         if not norm.isfinite():
             raise RuntimeError("The gradient is not finite. Lower the learning rate.")
         self._optimizer.param_groups[0].update(lr=learning_rate, betas=tuple(betas), weight_decay=weight_decay)
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return {"gradNorm": norm.item(), "peakMegabytes": peak_memory(self._device) / MEGABYTE}
+        reused = self._reused_nodes / max(self._trained_nodes, 1)
+        self._trained_nodes = self._reused_nodes = 0
+        return {"gradNorm": norm.item(), "reusedShare": reused, "peakMegabytes": peak_memory(self._device) / MEGABYTE}
 
     def has_stepped(self) -> bool:
         return bool(self._optimizer and self._optimizer.state)
@@ -135,6 +148,10 @@ class Engine:
 
     def restore(self, folder: str) -> None:
         assert self._optimizer is not None
-        self._sampler.forget()
+        self._forget_passes()
         self._weights.restore(Path(folder, "weights"))
         self._optimizer.load_state_dict(torch.load(Path(folder, "optimizer.pt"), "cpu", weights_only=True))
+
+    def _forget_passes(self) -> None:
+        self._sampler.forget()
+        self._network.recording.forget()

@@ -1,5 +1,6 @@
 """Faster linear layers, which is where a step spends most of its time. They compute what the stock ones do."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,24 +25,35 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return output
 
 
+def is_frozen_linear(layer: torch.nn.Module) -> bool:
+    """Subclasses, such as quantised layers, compute something else."""
+    return type(layer) is torch.nn.Linear and not any(part.requires_grad for part in layer.parameters())
+
+
 class _FrozenProduct(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rows: Tensor, layer: torch.nn.Linear, packed: Tensor) -> Tensor:
-        context.layer = layer
-        return _product(rows, packed, layer.bias)
+    def forward(context: Any, rows: Tensor, layer: torch.nn.Linear, product: Callable[[Tensor], Tensor]) -> Tensor:
+        context.weight = layer.weight
+        return product(rows)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _product(gradients[0], context.layer.weight.T), None, None
+        weight = context.weight
+        return _product(gradients[0], weight.T) if _has_onednn(weight) else gradients[0] @ weight, None, None
 
 
-def _frozen_forward(layer: torch.nn.Linear, packed: Tensor, inputs: Tensor) -> Tensor:
+def frozen_product(inputs: Tensor, layer: torch.nn.Linear, product: Callable[[Tensor], Tensor]) -> Tensor:
+    """The layer's output with its gradient, however `product` comes by the numbers."""
+    if not inputs.requires_grad:
+        return product(inputs)
+    output: Tensor = _FrozenProduct.apply(inputs, layer, product)  # type: ignore[no-untyped-call]
+    return output
+
+
+def _packed_forward(layer: torch.nn.Linear, packed: Tensor, inputs: Tensor) -> Tensor:
     if inputs.numel() == 0:
         return inputs.new_empty(*inputs.shape[:-1], layer.out_features)
-    if not inputs.requires_grad:
-        return _product(inputs, packed, layer.bias)
-    output: Tensor = _FrozenProduct.apply(inputs, layer, packed)  # type: ignore[no-untyped-call]
-    return output
+    return frozen_product(inputs, layer, partial(_product, weight=packed, bias=layer.bias))
 
 
 def _plain_forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
@@ -65,13 +77,12 @@ def speed_up(model: torch.nn.Module) -> None:
     layers: list[Any] = list(model.modules())
     packs = sum(weight.nbytes for weight in model.parameters()) <= MOST_PACKED_BYTES
     for layer in layers:
-        # Subclasses, such as quantised layers, compute something else.
         kind = type(layer)
         if kind is torch.nn.Linear and layer.weight.is_cpu:
             weight = layer.weight.detach()
-            if _has_onednn(weight) and not any(part.requires_grad for part in layer.parameters()):
+            if _has_onednn(weight) and is_frozen_linear(layer):
                 packed = torch.ops.mkldnn._reorder_linear_weight(weight, None) if packs else weight
-                layer.forward = partial(_frozen_forward, layer, packed)
+                layer.forward = partial(_packed_forward, layer, packed)
             else:
                 layer.forward = partial(_plain_forward, layer)
         if kind is lora.Linear and not layer.lora_variant and not layer.lora_bias["default"]:

@@ -129,6 +129,8 @@ class Sampler:
         self._network = network
         # The most tokens whose keys and values are held at once.
         self._capacity = capacity
+        # Whether training may follow, and so has a use for the network's recording.
+        self.records = False
         self.forget()
 
     def forget(self) -> None:
@@ -194,10 +196,11 @@ class Sampler:
 
     def _compute(self, nodes: range, wanted: list[int]) -> Tensor:
         passes = [nodes[start : start + MOST_NODES_A_PASS] for start in range(0, len(nodes), MOST_NODES_A_PASS)]
-        logits = [
-            self._network.tree_logits(self._tree, part, [node for node in wanted if node in part], self._store)
-            for part in passes
-        ]
+        logits = []
+        for part in passes:
+            tips = [node for node in wanted if node in part]
+            plan = self._network.recording.write(self._tree, part, tips) if self.records else None
+            logits.append(self._network.tree_logits(self._tree, part, tips, self._store, plan))
         return logits[0] if len(logits) == 1 else torch.cat(logits)
 
     def _complete_flat(self, drafts: list[Draft]) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-# Rows of the vocabulary are large, so few are expanded to fp32 at a time.
-TARGETS_AT_A_TIME = 64
+# Rows of the vocabulary are large, so few are expanded to fp32 at a time: on a CPU, as many as stay in its cache.
+NUMBERS_AT_A_TIME = {"cpu": 2**19, "other": 2**24}
 # Finite, so that a ruled-out token's p·log p is 0 and not NaN.
 RULED_OUT = -1e30
 
@@ -22,57 +22,73 @@ class Target:
     allowed: list[int] | None = None
 
 
-def _logprobs(logits: Tensor, targets: list[Target]) -> Tensor:
-    scaled = logits / logits.new_tensor([[target.temperature or 1] for target in targets])
-    if any(target.allowed for target in targets):
-        # In one go, since a GPU is waited for at every copy from Python.
-        limited = torch.tensor([[bool(target.allowed)] for target in targets], device=logits.device)
-        cells = [(row, token) for row, target in enumerate(targets) for token in target.allowed or ()]
-        rows, tokens = torch.tensor(cells, device=logits.device).T
-        ruled_out = limited.repeat(1, logits.shape[1])
-        ruled_out[rows, tokens] = False
-        scaled = scaled.masked_fill(ruled_out, RULED_OUT)
-    return scaled.log_softmax(1)
+class Part:
+    """Some targets, all of the whole vocabulary or all with choices. Only the allowed logits are touched."""
+
+    def __init__(self, places: list[int], targets: list[Target], row_of: dict[int, int], device: torch.device) -> None:
+        self.places = torch.tensor(places, device=device)
+        self._rows = torch.tensor([row_of[target.node] for target in targets], device=device)
+        self.temperatures = torch.tensor([[float(target.temperature or 1)] for target in targets], device=device)
+        allowed = [target.allowed or [] for target in targets]
+        width = max(map(len, allowed))
+        padded = [[*tokens, *[-1] * (width - len(tokens))] for tokens in allowed]
+        self._columns = torch.tensor(padded, device=device) if width else None
+        picks = [[target.allowed.index(target.token) if target.allowed else target.token] for target in targets]
+        self.picks = torch.tensor(picks, device=device)
+
+    def logprobs(self, logits: Tensor) -> Tensor:
+        if self._columns is None:
+            return logits.index_select(0, self._rows).float().div_(self.temperatures).log_softmax(1)
+        scaled = logits[self._rows[:, None], self._columns].float() / self.temperatures
+        return scaled.masked_fill_(self._columns < 0, RULED_OUT).log_softmax(1)
+
+    def add(self, gradient: Tensor, values: Tensor) -> None:
+        """`values` has the shape of `logprobs`. It is zero where that is padded."""
+        if self._columns is None:
+            gradient.index_add_(0, self._rows, values.to(gradient.dtype))
+        else:
+            cells = self._rows[:, None] * gradient.shape[1] + self._columns.clamp(min=0)
+            gradient.view(-1).index_add_(0, cells.flatten(), values.flatten().to(gradient.dtype))
 
 
-def _of_tokens(logprobs: Tensor, targets: list[Target]) -> Tensor:
-    return logprobs.gather(1, torch.tensor([[target.token] for target in targets], device=logprobs.device)).squeeze(1)
-
-
-def _entropies(logprobs: Tensor) -> Tensor:
-    return -(logprobs.exp() * logprobs).sum(1)
+def _parts(targets: list[Target], nodes: list[int], logits: Tensor) -> Iterator[Part]:
+    row_of = {node: row for row, node in enumerate(nodes)}
+    numbers = NUMBERS_AT_A_TIME["cpu" if logits.is_cpu else "other"]
+    for limited in (False, True):
+        places = [place for place, target in enumerate(targets) if bool(target.allowed) == limited]
+        width = max((len(targets[place].allowed or ()) for place in places), default=0) or logits.shape[1]
+        size = max(numbers // width, 1)
+        for some in (places[start : start + size] for start in range(0, len(places), size)):
+            yield Part(some, [targets[place] for place in some], row_of, logits.device)
 
 
 class Scores:
     """`logits` has a row for each of `nodes`. If it carries a graph, that is held until `backward`."""
 
     def __init__(self, logits: Tensor, nodes: list[int], targets: list[Target]) -> None:
-        row_of = {node: row for row, node in enumerate(nodes)}
         self._logits = logits
-        self._targets = targets
-        self._rows = torch.tensor([row_of[target.node] for target in targets], device=logits.device)
+        self._parts = list(_parts(targets, nodes, logits))
+        self._chosen, self._entropies = torch.empty(2, len(targets), device=logits.device)
+        for part in self._parts:
+            logprobs = part.logprobs(logits.detach())
+            self._chosen[part.places] = logprobs.gather(1, part.picks).squeeze(1)
+            self._entropies[part.places] = -logprobs.exp().mul_(logprobs).sum(1)
 
     def values(self) -> dict[str, list[float]]:
-        chosen, entropies = [], []
-        for part, logits in self._parts():
-            logprobs = _logprobs(logits, self._targets[part])
-            chosen.append(_of_tokens(logprobs, self._targets[part]))
-            entropies.append(_entropies(logprobs))
-        if not torch.cat(chosen).isfinite().all():
+        if not self._chosen.isfinite().all():
             raise RuntimeError("The model's output is not finite. Lower the learning rate.")
-        return {"logprobs": torch.cat(chosen).tolist(), "entropies": torch.cat(entropies).tolist()}
+        return {"logprobs": self._chosen.tolist(), "entropies": self._entropies.tolist()}
 
     def backward(self, by_logprob: list[float], by_entropy: list[float]) -> None:
-        gradient = torch.zeros_like(self._logits)
-        for part, logits in self._parts():
-            logprobs = _logprobs(logits.requires_grad_(), self._targets[part])
-            loss = _of_tokens(logprobs, self._targets[part]) @ logits.new_tensor(by_logprob[part])
-            if any(by_entropy[part]):
-                loss = loss + _entropies(logprobs) @ logits.new_tensor(by_entropy[part])
-            gradient.index_add_(0, self._rows[part], torch.autograd.grad(loss, logits)[0].to(gradient.dtype))
+        """By a scaled logit, the log-probability's derivative is [chosen] - p, and the entropy's is -p(log p + H)."""
+        weights = self._chosen.new_tensor([by_logprob, by_entropy])
+        has_entropy = any(by_entropy)
+        gradient = torch.zeros(self._logits.shape, dtype=self._logits.dtype, device=self._logits.device)
+        for part in self._parts:
+            logprobs = part.logprobs(self._logits.detach())
+            of_logprob, of_entropy = weights[:, part.places, None] / part.temperatures
+            factor = of_logprob
+            if has_entropy:
+                factor = factor + of_entropy * (logprobs + self._entropies[part.places, None])
+            part.add(gradient, logprobs.exp_().mul_(-factor).scatter_add_(1, part.picks, of_logprob))
         self._logits.backward(gradient)
-
-    def _parts(self) -> Iterator[tuple[slice, Tensor]]:
-        for start in range(0, len(self._targets), TARGETS_AT_A_TIME):
-            part = slice(start, start + TARGETS_AT_A_TIME)
-            yield part, self._logits.detach().index_select(0, self._rows[part]).float()

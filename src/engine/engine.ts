@@ -1,3 +1,4 @@
+import { totalmem } from 'node:os';
 import { z } from 'zod';
 import { InputError } from '../core/errors.js';
 import type { OnProgress } from '../core/progress.js';
@@ -15,6 +16,11 @@ export const engineSettings = z.object({
     .describe('Recompute activations to save memory; auto does so for sequences longer than chunkTokens'),
   chunkTokens: z.int().min(1).optional().describe('Tokens in one training pass; by default, what fits in memory'),
   samplingMegabytes: z.number().positive().optional().describe("Cap on the sampler's key-value cache"),
+  reuseMegabytes: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("Cap on the sampler's results that LoRA training on a CPU reuses; 0 for none"),
   threads: z.int().min(1).optional().describe('CPU threads; by default, one a core'),
 });
 
@@ -93,12 +99,12 @@ export interface OptimizerSettings {
 export interface Engine {
   readonly info: EngineInfo;
   sample(requests: readonly SampleRequest[]): Promise<Sample[]>;
-  /** Empties the sampler's cache. */
-  forget(): Promise<void>;
+  /** Empties the sampler's cache. With `willTrain`, what is sampled from now on is kept for training to reuse. */
+  forget(willTrain?: boolean): Promise<void>;
   /** `train` holds the graph for `backward`; `initial` uses the weights that training started from. */
   forward(chunk: Chunk, mode: 'train' | 'current' | 'initial'): Promise<PerTarget>;
   backward(derivatives: PerTarget): Promise<void>;
-  step(optimizer: OptimizerSettings): Promise<{ gradNorm: number; peakMegabytes: number }>;
+  step(optimizer: OptimizerSettings): Promise<{ gradNorm: number; reusedShare: number; peakMegabytes: number }>;
   /** False while the weights are the ones that training started from. */
   hasStepped(): Promise<boolean>;
   save(folder: string): Promise<void>;
@@ -110,6 +116,12 @@ export function checkDevice(device: string): void {
   if (!/^(auto|cpu|mps|cuda(:\d+)?)$/.test(device)) {
     throw new InputError(`There is no device "${device}". Choose auto, cpu, cuda, cuda:N or mps.`);
   }
+}
+
+/** It follows the machine's size and not what is free now, so that a resumed run computes the same. */
+function defaultReuseMegabytes({ samplingMegabytes = Infinity }: EngineOptions): number {
+  const machineMegabytes = Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 20;
+  return Math.min(2048, machineMegabytes / 8, samplingMegabytes);
 }
 
 /** Installs the engine if need be, starts it and loads a model. */
@@ -131,6 +143,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
       lora_alpha: options.loraAlpha,
       checkpointing: options.activationCheckpointing,
       sampling_megabytes: options.samplingMegabytes,
+      reuse_megabytes: options.reuseMegabytes ?? defaultReuseMegabytes(options),
       chunk_tokens: options.chunkTokens,
       threads: options.threads,
     });
@@ -166,7 +179,7 @@ function engineOver(child: EngineProcess, info: EngineInfo): Engine {
         })),
       });
     },
-    forget: () => child.call('forget'),
+    forget: (willTrain = false) => child.call('forget', { will_train: willTrain }),
     forward: ({ tokens, parents, targets }, mode) => child.call('forward', { tokens, parents, targets, mode }),
     backward: ({ logprobs, entropies }) => child.call('backward', { by_logprob: logprobs, by_entropy: entropies }),
     step: ({ learningRate, beta1, beta2, weightDecay, maxGradNorm }) =>

@@ -107,5 +107,7 @@ export class EngineProcess {
 }
 
 function memoryAdvice(error: string): string {
-  return /out of memory|allocate memory/i.test(error) ? '\nLower the settings chunkTokens and samplingMegabytes.' : '';
+  return /out of memory|allocate memory/i.test(error)
+    ? '\nLower the settings chunkTokens, samplingMegabytes and reuseMegabytes.'
+    : '';
 }

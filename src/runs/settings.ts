@@ -59,6 +59,7 @@ export const adjustableSettings: readonly string[] = [
   'activationCheckpointing',
   'chunkTokens',
   'samplingMegabytes',
+  'reuseMegabytes',
   'threads',
 ] satisfies (keyof RunSettings)[];
 

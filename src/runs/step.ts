@@ -144,7 +144,7 @@ export async function takeStep({ index, learner, policy, stage, tasks, isSpent }
     },
   };
 
-  await policy.trainer?.forget();
+  await policy.trainer?.forget(true);
   const own = (await learner.step(step)) ?? {};
   const silent = learnt.updates !== undefined && !signalled;
   return { episodes, tokens: tokensSoFar(), values: { ...episodeValues(episodes), ...learnt, ...own }, silent };

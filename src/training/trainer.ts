@@ -18,7 +18,7 @@ export interface Trainer {
   /** Waits for updates that are still going on. */
   settle?(): Promise<void>;
   /** Drops what sampling has cached, so that a step computes the same whether or not the run was just resumed. */
-  forget(): Promise<void>;
+  forget(willTrain?: boolean): Promise<void>;
   /** Writes `weights/`, which Transformers or PEFT can load, and the optimiser's state. */
   save(folder: string): Promise<void>;
   restore(folder: string): Promise<void>;
@@ -50,7 +50,7 @@ export function localTrainer(options: LocalTrainerOptions): Trainer {
       const learningRate = settings.learningRate ?? LEARNING_RATES[options.finetune];
       return { ...(await update(engine, rows, { ...settings, learningRate })), learningRate };
     },
-    forget: () => engine.forget(),
+    forget: (willTrain) => engine.forget(willTrain),
     async save(folder) {
       await engine.save(folder);
       await completeWeights(join(folder, 'weights'), options.name, options.files);

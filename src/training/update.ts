@@ -9,7 +9,7 @@ import { decisionsOf, type PackedChunk, pack } from './packing.js';
 export interface TrainingEngine
   extends Pick<Engine, 'forward' | 'backward' | 'hasStepped' | 'forget' | 'save' | 'restore'> {
   readonly info: Pick<EngineInfo, 'chunkTokens' | 'treeDepth'>;
-  step(optimizer: OptimizerSettings): Promise<{ gradNorm?: number; peakMegabytes?: number }>;
+  step(optimizer: OptimizerSettings): Promise<{ gradNorm?: number; reusedShare?: number; peakMegabytes?: number }>;
 }
 
 export const optimizerSettings = z.object({
@@ -57,7 +57,7 @@ function plan(rows: readonly Row[], settings: LossSettings, engine: TrainingEngi
   return pack(items, engine.info);
 }
 
-type Samples = Record<'logprob' | 'entropy' | 'kl' | 'clipped' | 'samplerGap' | 'gradNorm', number[]>;
+type Samples = Record<'logprob' | 'entropy' | 'kl' | 'clipped' | 'samplerGap' | 'gradNorm' | 'reusedShare', number[]>;
 
 /** Adds one chunk's gradient to the engine's, and returns its share of the loss. */
 async function accumulate(
@@ -113,13 +113,22 @@ export async function update(
   const old = new Map<PackedChunk<Item>, number[]>();
   for (const chunk of batches.slice(1).flat()) old.set(chunk, (await engine.forward(chunk, 'current')).logprobs);
 
-  const samples: Samples = { logprob: [], entropy: [], kl: [], clipped: [], samplerGap: [], gradNorm: [] };
+  const samples: Samples = {
+    logprob: [],
+    entropy: [],
+    kl: [],
+    clipped: [],
+    samplerGap: [],
+    gradNorm: [],
+    reusedShare: [],
+  };
   let loss = 0;
   let peak = {};
   for (const chunks of batches) {
     for (const chunk of chunks) loss += await accumulate(engine, chunk, old.get(chunk), samples);
-    const { gradNorm, peakMegabytes } = await engine.step(settings);
+    const { gradNorm, reusedShare, peakMegabytes } = await engine.step(settings);
     if (gradNorm !== undefined) samples.gradNorm.push(gradNorm);
+    if (reusedShare !== undefined) samples.reusedShare.push(reusedShare);
     if (peakMegabytes !== undefined) peak = { peakMegabytes };
   }
   const means = Object.entries(samples).flatMap(([name, values]) => (values.length > 0 ? [[name, mean(values)]] : []));

@@ -14,7 +14,7 @@ class Counter:
     tree_depth = 1000
     computed = 0
 
-    def tree_logits(self, tree, nodes, wanted, store):
+    def tree_logits(self, tree, nodes, wanted, store, plan):
         assert len(tree) <= 100
         self.computed += len(nodes)
         return torch.zeros(len(wanted), 8)

@@ -13,6 +13,8 @@ import { type TinyKind, tinyModel } from '../support/tiny-models.js';
 interface Case {
   kind: TinyKind;
   path: 'tree' | 'window' | 'flat';
+  /** How many of the trained tokens have their products from the sampler. */
+  reuses?: 'all' | 'some' | 'none';
   engine?: Partial<EngineOptions>;
   settings?: Partial<UpdateSettings>;
   tolerance?: number;
@@ -20,32 +22,45 @@ interface Case {
 
 const everyTerm = { klWeight: 0.5, entropyWeight: 0.1, importanceCap: 2, dualClip: 1.1, clipLow: 0.05, clipHigh: 0.05 };
 const cases: Record<string, Case> = {
-  'Llama with LoRA': { kind: 'llama', path: 'tree' },
+  'Llama with LoRA': { kind: 'llama', path: 'tree', reuses: 'all' },
   'Qwen3 with every loss term, in two updates and small chunks': {
     kind: 'qwen3',
     path: 'tree',
+    reuses: 'some',
     engine: { chunkTokens: 175 },
     settings: { ...everyTerm, rowsPerUpdate: 6, aggregation: 'seq-mean-token-mean' },
   },
   'Llama fully fine-tuned, with KL and activation checkpointing': {
     kind: 'llama',
     path: 'tree',
+    reuses: 'none',
     engine: { finetune: 'full', activationCheckpointing: 'always' },
     settings: { klWeight: 0.5, aggregation: 'seq-mean-token-sum' },
   },
-  'Qwen3 in bf16': { kind: 'qwen3', path: 'tree', engine: { dtype: 'bf16' }, tolerance: 0.2 },
+  'Qwen3 in bf16': { kind: 'qwen3', path: 'tree', reuses: 'all', engine: { dtype: 'bf16' }, tolerance: 0.2 },
   'Llama fully fine-tuned in bf16': {
     kind: 'llama',
     path: 'tree',
+    reuses: 'none',
     engine: { dtype: 'bf16', finetune: 'full' },
     tolerance: 0.2,
   },
-  'Granite, which scales its logits': { kind: 'granite', path: 'tree' },
-  'GPT-2, with learnt positions': { kind: 'gpt2', path: 'tree' },
+  'Granite, which scales its logits, with checkpointing and little room for reuse': {
+    kind: 'granite',
+    path: 'tree',
+    reuses: 'some',
+    engine: { reuseMegabytes: 0.5, activationCheckpointing: 'always' },
+  },
+  'GPT-2, with learnt positions': { kind: 'gpt2', path: 'tree', reuses: 'all' },
   'Gemma 3, with a sliding window': { kind: 'gemma3', path: 'window' },
   'Mistral, with a sliding window': { kind: 'mistral', path: 'window' },
-  'LFM2, a hybrid with convolutions': { kind: 'lfm2', path: 'flat' },
-  'Qwen3.5, a hybrid with linear attention': { kind: 'qwen3.5', path: 'flat', engine: { chunkTokens: 100 } },
+  'LFM2, a hybrid with convolutions': { kind: 'lfm2', path: 'flat', reuses: 'none' },
+  'Qwen3.5, a hybrid with linear attention': {
+    kind: 'qwen3.5',
+    path: 'flat',
+    reuses: 'none',
+    engine: { chunkTokens: 100 },
+  },
 };
 
 const choices = [
@@ -95,6 +110,7 @@ beforeAll(async () => {
       const settings = { ...updateSettings.parse({ ...given, beta1: 0, maxGradNorm: 1e9 }), learningRate: 1e-3 };
       const [before, after] = ['before', 'after'].map((when) => join(scratch, `${jobs.length}-${when}`));
       await Promise.all([mkdir(before), mkdir(after)]);
+      await engine.forget(true);
       // A first update moves the adapter off zero, and the weights away from the KL term's.
       await update(engine, await sampleRows(engine, 0), settings);
       await engine.save(before);
@@ -123,12 +139,23 @@ it('steps on a KL term alone only once the weights have left the starting ones',
   expect(updates).toEqual([0, 1, 1]);
 });
 
+it('reuses nothing in a model that runs one layer twice, whose second product would replace the first', async () => {
+  const probed = await runReference(new URL('shared_layers.py', import.meta.url), await tinyModel('llama'));
+  expect(probed).toEqual({ plain: { tree: true, reuse: true }, shared: { tree: true, reuse: false } });
+});
+
 describe.each(Object.entries(cases).map(([name, test], index) => ({ name, ...test, index })))(
   '$name',
-  ({ name, path, index, settings, tolerance = 2e-4 }) => {
+  ({ name, path, reuses, index, settings, tolerance = 2e-4 }) => {
     it(`takes the ${path} path`, () => {
       expect(results[name].treeDepth).toBe({ tree: 2 ** 30, window: 8, flat: 0 }[path]);
     });
+
+    if (reuses) {
+      it(`reuses ${reuses} of the sampler's work`, () => {
+        expect({ 0: 'none', 1: 'all' }[results[name].metrics.reusedShare] ?? 'some').toBe(reuses);
+      });
+    }
 
     it("has autograd's gradient on the flat batch", () => {
       expect(references[index].gradientError).toBeLessThan(tolerance);

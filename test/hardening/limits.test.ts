@@ -42,6 +42,7 @@ import { openAiModel } from '../../src/models/openai.js';
 import { toCall } from '../../src/models/openai-protocol.js';
 import { pythonCalls } from '../../src/models/python-calls.js';
 import { readCalls } from '../../src/models/read-calls.js';
+import { readResult } from '../../src/runs/rehearsal/rehearser.js';
 import { toApiError } from '../../src/server/serve/errors.js';
 import { proseSoFar } from '../../src/server/serve/prose.js';
 import { route } from '../../src/server/serve/route.js';
@@ -89,6 +90,7 @@ describe('a long reply', () => {
     ['a verdict before an open string', () => verdictIn(`{"passed": true} {"${long('\\"')}`), true],
     ['a skill before escaped quotes', () => renderSkill(`{"name":"a","description":"b"} {${long('\\"')}`), '# a\n\nb'],
     ['reasoning that never closes', () => withoutReasoning(`<think>a</think>b${long('<think>')}`).slice(0, 2), 'b<'],
+    ['a rehearsal that never closes', () => readResult({ text: long('<result>'), stop: 'end' }), undefined],
     ['actions inside open reasoning', () => commandIn(`look<reason>${long('<action>')}`), 'look'],
     ['blank lines before a query', () => sqlMove(`${long('\n')}SELECT 1`), { statement: 'SELECT 1', final: false }],
     ['marks above the last line', () => finalAnswer(`${long('#### a ')}\n#### 42`), '42'],

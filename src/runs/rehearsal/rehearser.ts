@@ -1,11 +1,11 @@
 import { at } from '../../core/arrays.js';
 import type { RecordedCall } from '../../core/environment.js';
 import type { ModelCall, Rehearsal } from '../../core/episode.js';
-import { tryJson } from '../../core/json.js';
 import type { GenerateRequest, Message, Sampling, ToolCall } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
 import { callKey, callText, fitsSchema, listedValues, resultText, toolNamed } from '../../core/tools.js';
 import { abridge } from '../../memory/render.js';
+import { shallowJson } from '../../models/bounded.js';
 import { withCallsAsText } from '../../models/plain-tools.js';
 import type { Backstage } from '../attempt.js';
 import { prompts } from './prompts.js';
@@ -55,14 +55,15 @@ export const writeResult = (text: string): string => `<result>${text}</result>`;
 /** The value that a rehearsal stands for, or undefined if it is blank outside tags, cut off, broken JSON or against its schema. */
 export function readResult({ text, stop }: Pick<ModelCall, 'text' | 'stop'>, outputSchema?: object): unknown {
   const said = text.replace(/^.*<\/think>|^\s*<think>.*/s, '');
-  const tagged = /<result>(.*?)<\/result>/s.exec(said)?.[1];
-  if (tagged === undefined && (stop === 'length' || said.includes('<result>'))) return undefined;
+  const opened = said.indexOf('<result>');
+  const tagged = opened < 0 ? undefined : /^<result>(.*?)<\/result>/s.exec(said.slice(opened))?.[1];
+  if (tagged === undefined && (stop === 'length' || opened >= 0)) return undefined;
   const body = (tagged ?? said).trim().replace(/^```\w*\n(.*?)\n?```$/s, '$1');
   if (body === '' && tagged === undefined) return undefined;
   if (outputSchema)
-    return [tryJson(body), body].find((value) => value !== undefined && fitsSchema(outputSchema, value));
+    return [shallowJson(body), body].find((value) => value !== undefined && fitsSchema(outputSchema, value));
   // Text often opens with a bracket, as a citation does, and seldom with a brace.
-  return body.startsWith('{') ? tryJson(body) : ((body.startsWith('[') ? tryJson(body) : undefined) ?? body);
+  return body.startsWith('{') ? shallowJson(body) : ((body.startsWith('[') ? shallowJson(body) : undefined) ?? body);
 }
 
 /** Has the model write the result of one of a reply's calls. Calls of one reply do not see each other's results. */
