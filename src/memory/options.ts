@@ -3,7 +3,7 @@ import type { MemoryPreset, MemorySettings } from './settings.js';
 import type { LessonEpisode, RecalledEntry } from './types.js';
 
 export interface MemoryOptions {
-  /** `file:agent.db`, a plain path, or `:memory:`. */
+  /** `file:agent.db`, a plain path, `:memory:`, or a `postgres://` URL. */
   url: string;
   /** Default: all-MiniLM-L6-v2, run in this process. */
   embedder?: EmbedderSource;

@@ -1,4 +1,4 @@
-// The two ways to play a problem: an action at a time, and as a whole plan.
+// The two ways to play a problem in text: an action at a time, and as a whole plan.
 import type { Outcome } from '../../core/environment.js';
 import type { State } from '../pddl/relation.js';
 import type { Simulator } from '../pddl/simulator.js';

@@ -3,9 +3,10 @@
  * standard mechanisms, and each is scored by training it in several simulators.
  *
  * This follows the paper and its code; the prompts are our own. Departures: a rule is traced JavaScript that chooses its
- * own learning rate, and the host does all scoring. The ban is checked. Fitness is by default of the final return, and
- * only survivors get the full budget. Distance is over tokens, and no rule is crossed with itself. Without a model,
- * rules are assembled from given parts, which is not this method.
+ * own learning rate, and the host does all scoring. The ban is checked, and unlike the paper's it allows evolutionary,
+ * cross-entropy and imitation methods. Fitness is by default of the final return, and only survivors get the full
+ * budget. Distance is over tokens, and no rule is crossed with itself. Without a model, rules are assembled from given
+ * parts, which is not this method.
  */
 import { distanceBetween } from '../../evolution/distance.js';
 import { chooseParents } from '../../evolution/islands.js';

@@ -35,17 +35,18 @@ export const iddqn = defineMethod({
   presets: {
     paper: {
       description:
-        "The learner of the first author's driving agent in REvolve's code. The paper's own settings are not known",
+        "The learner of the first author's driving agent in REvolve's code. The paper's own settings are not known, and takeoverSteps and windowEvery are our choice",
       settings: {
-        ...{
-          learningRate: 2.5e-4,
-          settleSteps: 0,
-          discount: 0.99,
-          updateEvery: 1,
-          targetRate: 0.0075,
-          priorityExponent: 0.9,
-        },
-        ...{ exploreSteps: 1500, leastExploring: 0.01, windowEvery: 2000, takeoverSteps: 4000 },
+        learningRate: 2.5e-4,
+        settleSteps: 0,
+        discount: 0.99,
+        updateEvery: 1,
+        targetRate: 0.0075,
+        priorityExponent: 0.9,
+        exploreSteps: 1500,
+        leastExploring: 0.01,
+        windowEvery: 2000,
+        takeoverSteps: 4000,
       },
     },
   },
