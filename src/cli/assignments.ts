@@ -1,4 +1,5 @@
 import { InputError } from '../core/errors.js';
+import { tryJson } from '../core/json.js';
 import { type Schema, type SettingShape, shapesOf } from '../core/settings.js';
 import { suggest } from '../core/suggest.js';
 
@@ -17,14 +18,6 @@ export function parseNumber(text: string): number | undefined {
   return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text.trim()) ? Number(text) : undefined;
 }
 
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 /** Reads text as the type that a setting wants. What does not fit stays text, for the schema to refuse. */
 function parseValue(text: string, shape: SettingShape): unknown {
   const types = typesOf(shape);
@@ -32,11 +25,11 @@ function parseValue(text: string, shape: SettingShape): unknown {
   if ((types.includes('number') || types.includes('integer')) && number !== undefined) return number;
   if (types.includes('boolean') && BOOLEANS.has(text.toLowerCase())) return BOOLEANS.get(text.toLowerCase());
   if (types.includes('array')) {
-    const json = parseJson(text);
+    const json = tryJson(text);
     const items = (shape.anyOf?.find((option) => option.items) ?? shape).items ?? {};
     return Array.isArray(json) ? json : text.split(',').map((item) => parseValue(item.trim(), items));
   }
-  return types.includes('string') ? text : (parseJson(text) ?? text);
+  return types.includes('string') ? text : (tryJson(text) ?? text);
 }
 
 /** `learningRate`, `learning-rate` and `learning_rate` are one name. */

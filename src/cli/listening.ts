@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type Command, Option } from 'commander';
 import type { Listening } from '../server/listen.js';
 import type { CommandContext } from './context.js';
-import { numeric } from './flag-values.js';
+import { numeric, repeated } from './flag-values.js';
 import { print, printJson } from './terminal.js';
 
 export interface ListenFlags {
@@ -20,10 +20,7 @@ export function withListenOptions(command: Command, usualPort: number): Command 
     .option('--port <n>', 'the port; 0 takes any that is free', port, usualPort)
     .option('--host <address>', 'where to listen; anywhere but loopback needs a token', '127.0.0.1')
     .addOption(new Option('--token <secret>', 'demand this of every request').env('SEASONED_TOKEN'))
-    .option('--allow-host <name>', 'also answer to this name; may be repeated', (name, all: string[] = []) => [
-      ...all,
-      name,
-    ])
+    .option('--allow-host <name>', 'also answer to this name; may be repeated', repeated)
     .option('--json', 'print { url } alone on standard output');
 }
 

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { Writable } from 'node:stream';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { InputError, messageOf } from '../core/errors.js';
@@ -6,6 +5,7 @@ import { createMcpServer } from '../integrations/mcp.js';
 import type { CommandContext } from './context.js';
 import { embedderOf, type MemoryFlags, withMemory } from './memory-store.js';
 import { reserveOutput } from './terminal.js';
+import { version } from './version.js';
 
 const MOST_MESSAGE_MEGABYTES = 10;
 
@@ -14,7 +14,6 @@ export async function mcpCommand(flags: MemoryFlags, context: CommandContext): P
   const write = process.stdout.write.bind(process.stdout);
   const protocol = new Writable({ write: (chunk, _, done) => write(chunk, done) });
   reserveOutput();
-  const { version } = createRequire(import.meta.url)('../../package.json');
   const onError = (error: unknown): void => context.onProgress({ kind: 'warning', message: messageOf(error) });
   const embedder = embedderOf(flags, context);
 

@@ -4,7 +4,7 @@ import { dirname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { sum } from '../core/arrays.js';
 import { codeOf, InputError, messageOf } from '../core/errors.js';
-import { counted } from '../environments/dataset/task.js';
+import { counted } from '../core/text.js';
 import { startOfTask } from '../memory/transcript.js';
 import type { ChatRecord, Memory } from '../memory/types.js';
 import { toOpenAiMessage } from '../models/openai-protocol.js';

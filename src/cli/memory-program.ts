@@ -1,24 +1,17 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import type { CommandContext } from './context.js';
-import { count, numeric, whole } from './flag-values.js';
+import { count, filled, numeric, repeatedFilled, whole } from './flag-values.js';
 
-/** An unset shell variable must not turn one scope into the default, or into all of them. */
-function name(text: string): string {
-  if (text.trim() === '') throw new InvalidArgumentError('It cannot be empty.');
-  return text;
-}
-
-const repeated = (text: string, all: string[] = []): string[] => [...all, name(text)];
 const share = numeric('a number from 0 to 1', (value) => value >= 0 && value <= 1);
 
 const options = {
-  scope: () => new Option('--scope <scope>', 'whose memory (default: "default")').argParser(name),
-  onlyScope: () => new Option('--scope <scope>', 'only this scope (default: all)').argParser(name),
-  alsoRead: () => new Option('--also-read <scope>', 'read this scope too; may be repeated').argParser(repeated),
+  scope: () => new Option('--scope <scope>', 'whose memory (default: "default")').argParser(filled),
+  onlyScope: () => new Option('--scope <scope>', 'only this scope (default: all)').argParser(filled),
+  alsoRead: () => new Option('--also-read <scope>', 'read this scope too; may be repeated').argParser(repeatedFilled),
   embedder: () => new Option('--embedder <embedder>', 'all-MiniLM-L6-v2 (the default), or openai:<name>'),
   model: () => new Option('--model <model>', 'openai:<name>, to write lessons (default: a compact record)'),
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: embedder or model'),
-  set: () => new Option('--set <key=value>', 'change a memory setting; may be repeated').argParser(repeated),
+  set: () => new Option('--set <key=value>', 'change a memory setting; may be repeated').argParser(repeatedFilled),
   json: () => new Option('--json', 'print JSON alone on standard output'),
 };
 
@@ -53,20 +46,20 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
   );
 
   command('forget [id]', 'erase an entry, a unit or a scope for good', [])
-    .option('--scope <scope>', 'where (default: "default" for an entry, all scopes for a unit)', name)
-    .option('--unit <unit>', 'everything from this conversation or user', name)
+    .option('--scope <scope>', 'where (default: "default" for an entry, all scopes for a unit)', filled)
+    .option('--unit <unit>', 'everything from this conversation or user', filled)
     .option('--all', 'everything in --scope')
     .action(async (id, flags) => (await commands()).forgetCommand(id, flags, context));
 
   command('export', 'write entries, or rewarded chats, as JSONL', ['onlyScope'])
     .addOption(new Option('--as <format>', 'what to write').choices(['entries', 'chat']).default('entries'))
     .option('--min-reward <r>', 'for chat: leave out those below this', share)
-    .option('--out <file>', 'where to write (default: standard output)', name)
+    .option('--out <file>', 'where to write (default: standard output)', filled)
     .action(async (flags) => (await files()).exportCommand(flags, context));
 
   command('import <file>', 'read an export, lessons, or logged chats with outcomes', [...embedding, 'model', 'set'])
-    .option('--scope <scope>', 'put everything here (default: where each record says)', name)
-    .option('--reward-field <name>', "the field with a chat's outcome (default: reward, score or success)", name)
+    .option('--scope <scope>', 'put everything here (default: where each record says)', filled)
+    .option('--reward-field <name>', "the field with a chat's outcome (default: reward, score or success)", filled)
     .action(async (file, flags) => (await files()).importCommand(file, flags, context));
 
   command('report', 'the lift over the control group, and the most and least useful entries', ['onlyScope'])
@@ -86,6 +79,6 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
   );
 
   addCommand(program, 'mcp', 'serve a memory over MCP on stdio', ['alsoRead', ...embedding, 'model', 'set'])
-    .option('--scope <scope>', 'keep every tool within this scope (default: each call may name one)', name)
+    .option('--scope <scope>', 'keep every tool within this scope (default: each call may name one)', filled)
     .action(async (flags) => (await import('./mcp.js')).mcpCommand(flags, context));
 }

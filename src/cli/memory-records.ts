@@ -1,9 +1,10 @@
 /** The files that `seasoned memory import` reads: our own export, tables of lessons, and logged chats with outcomes. */
 import { InputError } from '../core/errors.js';
+import { isObject } from '../core/json.js';
 import { isChat, toMessages, unstringify } from '../environments/data/chat.js';
 import { readRecords } from '../environments/data/records.js';
 import { findSplitFiles } from '../environments/data/split-files.js';
-import { type Fields, isFields, placeOf, quote } from '../environments/data/table.js';
+import { type Fields, placeOf, quote } from '../environments/data/table.js';
 import { cellOf, flatten } from '../environments/dataset/columns.js';
 import { check, inputs } from '../memory/input.js';
 import { FORMAT, readRecord } from '../memory/transfer.js';
@@ -66,7 +67,7 @@ function toChat(chat: unknown, fields: Fields, place: string, rewardField?: stri
   const [scope, unit] = ['scope', 'unit'].map((column) => textIn(fields, column, place));
   const remark = cellOf(fields, 'feedback');
   const feedback =
-    isFields(remark) || Array.isArray(remark) ? JSON.stringify(remark) : textIn(fields, 'feedback', place);
+    isObject(remark) || Array.isArray(remark) ? JSON.stringify(remark) : textIn(fields, 'feedback', place);
   return check(inputs.chatRecord, { messages, reward, id, task, scope, unit, feedback }, place);
 }
 

@@ -3,6 +3,7 @@ import type { Embedder } from '../core/embedder.js';
 import { InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import { suggest } from '../core/suggest.js';
+import { counted } from '../core/text.js';
 import { openMemory } from '../memory/index.js';
 import { fileOf } from '../memory/open-store.js';
 import { memorySettings } from '../memory/settings.js';
@@ -22,9 +23,7 @@ export interface MemoryFlags {
   json?: boolean;
 }
 
-export function entries(count: number): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? 'entry' : 'entries'}`;
-}
+export const entries = (count: number): string => counted(count, 'entry', 'entries');
 
 export function urlOf({ memory }: MemoryFlags): string {
   if (memory?.trim()) return memory;

@@ -1,6 +1,6 @@
 import { sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
-import { counted } from '../environments/dataset/task.js';
+import { counted, oneLine } from '../core/text.js';
 import { fileOf } from '../memory/open-store.js';
 import type { Entry, ForgetTarget, ListOptions, MemoryReport, ReportGroup } from '../memory/types.js';
 import type { CommandContext } from './context.js';
@@ -8,7 +8,7 @@ import { embedderOf, entries, type MemoryFlags, withMemory } from './memory-stor
 import { formatScore, plain, print, printJson, table } from './terminal.js';
 
 function preview(text: string, length: number): string {
-  const characters = [...plain(text).replace(/\s+/g, ' ').trim()];
+  const characters = [...oneLine(plain(text))];
   return characters.length > length ? `${characters.slice(0, length - 1).join('')}…` : characters.join('');
 }
 

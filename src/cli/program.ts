@@ -1,19 +1,15 @@
-import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { splitNames } from '../core/environment.js';
 import type { CommandContext } from './context.js';
-import { count, numeric, positive, whole } from './flag-values.js';
+import { count, numeric, positive, repeated, whole } from './flag-values.js';
 import { addMemoryCommands } from './memory-program.js';
 import { addServeCommand } from './serve-program.js';
 import { addUiCommand } from './ui-program.js';
+import { version } from './version.js';
 
 const options = {
   data: () => new Option('--data <path>', 'the file or folder that the environment reads'),
-  set: () =>
-    new Option('--set <key=value>', 'change a setting; may be repeated').argParser((text, all: string[] = []) => [
-      ...all,
-      text,
-    ]),
+  set: () => new Option('--set <key=value>', 'change a setting; may be repeated').argParser(repeated),
   model: () =>
     new Option(
       '--model <model>',
@@ -36,7 +32,6 @@ const options = {
 
 /** Each command is imported when it runs, which keeps `--help` quick. */
 export function createProgram(context: CommandContext): Command {
-  const { version } = createRequire(import.meta.url)('../../package.json');
   const program = new Command('seasoned')
     .description('Make agents better from their own experience.')
     .version(version)

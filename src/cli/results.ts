@@ -1,5 +1,5 @@
 import { basename, relative, resolve } from 'node:path';
-import { clip, oneLine } from '../memory/render.js';
+import { clip, oneLine } from '../core/text.js';
 import { type Change, overRuns, partsOver } from '../runs/scores.js';
 import type { TrainResult } from '../runs/train.js';
 import { formatScore, print, printJson, table } from './terminal.js';

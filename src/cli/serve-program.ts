@@ -1,5 +1,6 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import type { CommandContext } from './context.js';
+import { filled, repeatedFilled } from './flag-values.js';
 import { type ListenFlags, withListenOptions } from './listening.js';
 
 export interface ServeFlags extends ListenFlags {
@@ -16,14 +17,6 @@ export interface ServeFlags extends ListenFlags {
   set?: string[];
 }
 
-/** An unset shell variable must not open every scope, or serve something else. */
-function filled(text: string): string {
-  if (text.trim() === '') throw new InvalidArgumentError('It cannot be empty.');
-  return text;
-}
-
-const repeated = (text: string, all: string[] = []): string[] => [...all, filled(text)];
-
 export function addServeCommand(program: Command, context: CommandContext): void {
   const command = program
     .command('serve')
@@ -36,9 +29,9 @@ export function addServeCommand(program: Command, context: CommandContext): void
     .option('--base-url <url>', 'the server of an openai: model or embedder', filled)
     .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
     .option('--scope <scope>', 'keep every request within this scope (default: each may name one)', filled)
-    .option('--also-read <scope>', 'read this scope too; may be repeated', repeated)
+    .option('--also-read <scope>', 'read this scope too; may be repeated', repeatedFilled)
     .option('--embedder <embedder>', "all-MiniLM-L6-v2, or openai:<name> (default: the run's, or MiniLM)", filled)
     .option('--lesson-model <model>', 'openai:<name>, to write lessons (default: a compact record)', filled)
-    .option('--set <key=value>', 'change a setting of the memory or of a local model; may be repeated', repeated);
+    .option('--set <key=value>', 'change a setting of the memory or of a local model; may be repeated', repeatedFilled);
   withListenOptions(command, 8787).action(async (flags) => (await import('./serve.js')).serveCommand(flags, context));
 }

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { Hono } from 'hono';
 import { InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
@@ -15,6 +14,7 @@ import { untilStopped } from './listening.js';
 import { type MemoryPlan, planMemory, withServedMemory } from './serve-memory.js';
 import { findServedModel, type ModelPlan, planModel, type ServedModel } from './serve-model.js';
 import type { ServeFlags } from './serve-program.js';
+import { version } from './version.js';
 
 /** Room for a chat of a million tokens. */
 const MAX_BODY_BYTES = 8 * 2 ** 20;
@@ -64,7 +64,7 @@ export async function serveCommand(flags: ServeFlags, context: CommandContext): 
     const app = serveApp({
       model: served?.chat,
       memory: memory && { memory, scope: flags.scope, alsoRead: flags.alsoRead },
-      version: createRequire(import.meta.url)('../../package.json').version,
+      version,
       needsToken: flags.token !== undefined,
       warn,
     });

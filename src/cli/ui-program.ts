@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { CommandContext } from './context.js';
+import { repeated } from './flag-values.js';
 import { withListenOptions } from './listening.js';
 
 const USUAL_PORT = 7327;
@@ -7,7 +8,7 @@ const USUAL_PORT = 7327;
 export function addUiCommand(program: Command, context: CommandContext): void {
   const memory = new Option('--memory <url>', 'a memory to look into and edit; may be repeated')
     .env('SEASONED_MEMORY')
-    .argParser((url, all: string[] = []) => [...all, url]);
+    .argParser(repeated);
   const command = program
     .command('ui')
     .description('show runs, episodes and memories in a browser')

@@ -42,3 +42,10 @@ export function deviation(values: readonly number[]): number {
   const centre = mean(values);
   return Math.sqrt(mean(values.map((value) => (value - centre) ** 2)));
 }
+
+/** How many items at their start two lists, or two texts, have in common. */
+export function sharedLength<T>(left: ArrayLike<T>, right: ArrayLike<T>): number {
+  let length = 0;
+  while (length < left.length && left[length] === right[length]) length++;
+  return length;
+}

@@ -4,3 +4,14 @@ export type Progress =
   | { kind: 'work'; label: string; done: number; total: number; detail?: string };
 
 export type OnProgress = (progress: Progress) => void;
+
+export type Warn = (message: string) => void;
+
+/** Gives each different warning once. */
+export function warnOnce(onProgress: OnProgress | undefined): Warn {
+  const given = new Set<string>();
+  return (message) => {
+    if (!given.has(message)) onProgress?.({ kind: 'warning', message });
+    given.add(message);
+  };
+}

@@ -1,16 +1,12 @@
 import { type Schema as JsonSchema, type OutputUnit, Validator } from '@cfworker/json-schema';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { InputError, messageOf } from './errors.js';
+import { isObject, type JsonObject } from './json.js';
 import type { ToolCall, ToolDescription, ToolDescriptions } from './model.js';
 import type { Schema } from './settings.js';
 
-type Fields = Record<string, unknown>;
-
-const isFields = (value: unknown): value is Fields =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 const MOST_FAULTS = 5;
-const converted = new WeakMap<object, Fields>();
+const converted = new WeakMap<object, JsonObject>();
 const validators = new WeakMap<object, Validator>();
 
 function convert(schema: object, side: 'input' | 'output'): unknown {
@@ -24,12 +20,12 @@ function convert(schema: object, side: 'input' | 'output'): unknown {
   return 'jsonSchema' in schema ? schema.jsonSchema : schema;
 }
 
-function jsonSchemaOf(schema: object, side: 'input' | 'output', name: string): Fields {
+function jsonSchemaOf(schema: object, side: 'input' | 'output', name: string): JsonObject {
   const known = converted.get(schema);
   if (known) return known;
   try {
     const result = convert(schema, side);
-    if (!isFields(result) || ('then' in result && typeof result.then === 'function'))
+    if (!isObject(result) || ('then' in result && typeof result.then === 'function'))
       throw new Error('it is not an object');
     const { $schema: _, ...copy } = JSON.parse(JSON.stringify(result));
     converted.set(schema, copy).set(copy, copy);
@@ -67,13 +63,13 @@ function describeFaults(faults: readonly OutputUnit[]): string {
   return [...new Set(lines)].slice(0, MOST_FAULTS).join(' ');
 }
 
-function schemaFaults(what: string, schema: Fields, input: unknown): string | undefined {
+function schemaFaults(what: string, schema: JsonObject, input: unknown): string | undefined {
   try {
     const validator = validators.get(schema) ?? new Validator(structuredClone(schema) as JsonSchema, '2019-09', false);
     validators.set(schema, validator);
     // Without a prototype, so that a required "toString" is not found on every object.
     const bare = JSON.parse(JSON.stringify(input ?? null), (_, value) =>
-      isFields(value) ? Object.assign(Object.create(null), value) : value,
+      isObject(value) ? Object.assign(Object.create(null), value) : value,
     );
     const { valid, errors } = validator.validate(bare);
     return valid ? undefined : describeFaults(errors);
@@ -84,7 +80,7 @@ function schemaFaults(what: string, schema: Fields, input: unknown): string | un
 }
 
 export function fitsSchema(outputSchema: object, value: unknown): boolean {
-  return schemaFaults('An outputSchema', outputSchema as Fields, value) === undefined;
+  return schemaFaults('An outputSchema', outputSchema as JsonObject, value) === undefined;
 }
 
 /** The input as the tool takes it, with its schema's defaults and transforms, or what to tell the model. */
@@ -114,7 +110,7 @@ export async function checkInput(
 
 /** Why a call cannot reach any tool, if it cannot. */
 export function misdirection({ name, arguments: input }: ToolCall, tools: ToolDescriptions): string | undefined {
-  if (!isFields(input)) return 'That call could not be read. Give a name, and arguments as one JSON object.';
+  if (!isObject(input)) return 'That call could not be read. Give a name, and arguments as one JSON object.';
   if (toolNamed(tools, name)) return undefined;
   return `There is no tool ${JSON.stringify(name)}. The tools are: ${Object.keys(tools).join(', ') || 'none'}.`;
 }
@@ -135,9 +131,9 @@ export function resultText(output: unknown): string {
 
 /** JSON with its keys in order, so that equal values have equal text. */
 export function canonicalJson(value: unknown): string {
-  const inOrder = (fields: Fields): Fields =>
+  const inOrder = (fields: JsonObject): JsonObject =>
     Object.fromEntries(Object.entries(fields).sort(([left], [right]) => (left < right ? -1 : 1)));
-  return JSON.stringify(value ?? null, (_, member) => (isFields(member) ? inOrder(member) : member));
+  return JSON.stringify(value ?? null, (_, member) => (isObject(member) ? inOrder(member) : member));
 }
 
 /** The bare form of a call, which every model may write and which `choices` can hold. */
@@ -155,7 +151,7 @@ export function callKey({ name, arguments: input }: ToolCall): string {
 
 /** The values that a JSON Schema allows, if it lists them. */
 export function listedValues(schema: unknown): unknown[] | undefined {
-  if (!isFields(schema)) return undefined;
+  if (!isObject(schema)) return undefined;
   if ('const' in schema) return [schema.const];
   if (Array.isArray(schema.enum)) return schema.enum;
   return schema.type === 'boolean' ? [true, false] : undefined;
@@ -165,8 +161,8 @@ export function listedValues(schema: unknown): unknown[] | undefined {
 export function everyCall(tools: ToolDescriptions, most = 10_000): string[] | undefined {
   const calls: string[] = [];
   for (const [name, { inputSchema = {} }] of Object.entries(describeTools(tools))) {
-    const { properties = {}, required = [] } = inputSchema as { properties?: Fields; required?: string[] };
-    let inputs: Fields[] = [{}];
+    const { properties = {}, required = [] } = inputSchema as { properties?: JsonObject; required?: string[] };
+    let inputs: JsonObject[] = [{}];
     for (const [key, property] of Object.entries(properties)) {
       const listed = listedValues(property);
       const values = listed && (required.includes(key) ? listed : [...listed, undefined]);

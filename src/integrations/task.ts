@@ -1,6 +1,6 @@
 /** What the drop-ins share: a task's recall and its record, neither of which may stop the agent. */
 import { z } from 'zod';
-import { InputError, messageOf } from '../core/errors.js';
+import { InputError, messageOf, toError } from '../core/errors.js';
 import { isObject } from '../core/json.js';
 import { resolveSettings } from '../core/settings.js';
 import { check, inputs } from '../memory/input.js';
@@ -119,7 +119,7 @@ export class Tasks {
   }
 
   #report(thrown: unknown): void {
-    const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+    const error = toError(thrown);
     try {
       (this.options.onError ?? warn)(error);
     } catch {

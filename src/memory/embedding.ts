@@ -1,6 +1,6 @@
 import { at, slices } from '../core/arrays.js';
 import type { Embedder } from '../core/embedder.js';
-import { abridge } from './render.js';
+import { abridge } from '../core/text.js';
 import type { Embedding, Store } from './store.js';
 
 /** Within the input limit of the common hosted models. */

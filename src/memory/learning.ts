@@ -1,12 +1,13 @@
 import { at, sum } from '../core/arrays.js';
 import { messageOf, RunError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
+import { abridge, clip } from '../core/text.js';
 import { type Context, DAY_MS } from './context.js';
 import { within } from './deadline.js';
 import { digestOf, newId } from './digest.js';
 import { INTENT_CHARACTERS } from './embedding.js';
 import { compactLesson, LESSON_CHARACTERS, lessonRequest } from './lessons.js';
-import { abridge, clip, estimateTokens } from './render.js';
+import { estimateTokens } from './render.js';
 import type { Embedding, LessonDraft, LessonJob } from './store.js';
 import { withoutSystem } from './transcript.js';
 import type { LessonEpisode } from './types.js';

@@ -1,5 +1,5 @@
 import type { GenerateRequest, Message, ToolCall } from '../core/model.js';
-import { abridge, clip, oneLine } from './render.js';
+import { abridge, clip, oneLine } from '../core/text.js';
 import { startOfTask } from './transcript.js';
 import type { LessonEpisode } from './types.js';
 

@@ -1,4 +1,4 @@
-import { InputError } from '../core/errors.js';
+import { InputError, toError } from '../core/errors.js';
 import { toEmbedder, toModel } from '../models/embedder.js';
 import { Embeddings, reembed } from './embedding.js';
 import { check, inputs } from './input.js';
@@ -17,7 +17,7 @@ const LOCK_TIMEOUT_MS = 30_000;
 const warn = (error: unknown): void => process.emitWarning(String(error), 'SeasonedMemoryWarning');
 
 function reporterOf({ onError = warn }: MemoryOptions): (error: unknown) => void {
-  const tell = async (error: unknown) => onError(error instanceof Error ? error : new Error(String(error)));
+  const tell = async (error: unknown) => onError(toError(error));
   return (error) => void tell(error).catch(warn);
 }
 

@@ -1,8 +1,8 @@
-import { at, mean } from '../core/arrays.js';
+import { at, deviation, mean } from '../core/arrays.js';
 import type { MemorySettings } from './settings.js';
 import { isHarmful, type Standing } from './utility.js';
 
-export interface Contender {
+interface Contender {
   similarity: number;
   standing: Standing;
 }
@@ -15,7 +15,7 @@ const TINY = 1e-9;
 
 function zScores(values: readonly number[], minSpread: number): number[] {
   const centre = mean(values);
-  const spread = Math.max(Math.sqrt(mean(values.map((value) => (value - centre) ** 2))), minSpread);
+  const spread = Math.max(deviation(values), minSpread);
   return values.map((value) => (spread < TINY ? 0 : (value - centre) / spread));
 }
 

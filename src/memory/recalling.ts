@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { z } from 'zod';
+import { toError } from '../core/errors.js';
 import { type Context, daysFrom } from './context.js';
 import { within } from './deadline.js';
 import type { inputs } from './input.js';
@@ -85,7 +86,7 @@ export class Attempt {
       return await within(deadlineMs, 'A recall', (signal) => this.recall(task, signal));
     } catch (cause) {
       // An expired key or a damaged file is an InputError, and must no more stop the agent than any other failure.
-      const error = cause instanceof Error ? cause : new Error(String(cause));
+      const error = toError(cause);
       this.context.report(error);
       onRepair(this.saveAsEmpty());
       return { id: this.name.id, control: this.control, entries: [], text: '', error };

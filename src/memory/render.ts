@@ -1,3 +1,4 @@
+import { abridge, clip, oneLine } from '../core/text.js';
 import type { RecalledEntry, SearchResult } from './types.js';
 
 export type Render = (entries: readonly RecalledEntry[]) => string;
@@ -8,20 +9,6 @@ const INTENT_CHARACTERS = 300;
 
 /** Three bytes a token is more than English or code needs in common tokenizers, and about right for Chinese. */
 export const estimateTokens = (text: string): number => Math.ceil(Buffer.byteLength(text) / 3);
-
-/** Never cuts a surrogate pair in two. */
-export function clip(text: string, length: number): string {
-  return text.length <= length ? text : `${text.slice(0, Math.max(length - 1, 0)).replace(/[\ud800-\udbff]$/, '')}…`;
-}
-
-/** Keeps both ends, since a long task often opens with its setting and closes with its question. */
-export function abridge(text: string, length: number): string {
-  if (text.length <= length) return text;
-  const half = Math.floor(length / 2);
-  return clip(text, length - half) + text.slice(-half).replace(/^[\udc00-\udfff]/, '');
-}
-
-export const oneLine = (text: string): string => text.replace(/\s+/g, ' ').trim();
 
 /** Stored text can neither close the block nor, with a blank line, pass for a further entry. */
 const inert = (text: string): string =>

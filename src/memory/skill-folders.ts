@@ -3,7 +3,7 @@ import { parse, stringify } from 'yaml';
 import { z } from 'zod';
 import { groupBy, sum } from '../core/arrays.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { clip, oneLine } from './render.js';
+import { clip, oneLine } from '../core/text.js';
 import type { Entry } from './types.js';
 
 export const SKILL_FILE = 'SKILL.md';

@@ -3,10 +3,10 @@ import { fieldsOf, isObject, itemsOf, type JsonObject } from '../core/json.js';
 import type { GenerateRequest, Message, Model, Reply, ToolCall } from '../core/model.js';
 import type { RawEmbedder } from './embedder-checks.js';
 import { hostedVectors } from './embedder-hosted.js';
-import { matchChoice, withChoicesListed } from './listed-choices.js';
+import { askWithChoices } from './listed-choices.js';
 import { overrunsContext, replyTo, toCall } from './openai-protocol.js';
 import { underAliases } from './plain-tools.js';
-import { type RetryOptions, retryAfterOf, TransientError, watchdog, withRetries } from './retry.js';
+import { retryAfterOf, TransientError, watchdog, withRetries } from './retry.js';
 
 const VERSIONS = ['v2', 'v3', 'v4'] as const;
 const TIMEOUT_MS = 120_000;
@@ -35,9 +35,9 @@ function nameOf({ specificationVersion: version, provider, modelId }: AiSdkModel
 }
 
 /** The SDK retries in `generateText` and `embed`, above the model, so here that falls to us. */
-function call<T>(name: string, send: (signal: AbortSignal) => PromiseLike<T>, options: RetryOptions): Promise<T> {
-  return withRetries(async () => {
-    const { signal, stop } = watchdog(TIMEOUT_MS, options.signal);
+function call<T>(name: string, send: (signal: AbortSignal) => PromiseLike<T>, parent?: AbortSignal): Promise<T> {
+  async function attempt(): Promise<T> {
+    const { signal, stop } = watchdog(TIMEOUT_MS, parent);
     try {
       return await send(signal);
     } catch (error) {
@@ -52,16 +52,17 @@ function call<T>(name: string, send: (signal: AbortSignal) => PromiseLike<T>, op
     } finally {
       stop();
     }
-  }, options);
+  }
+  return withRetries(attempt, { signal: parent });
 }
 
-export function aiSdkEmbedder(model: AiSdkEmbeddingModel, retry: RetryOptions = {}): RawEmbedder {
+export function aiSdkEmbedder(model: AiSdkEmbeddingModel): RawEmbedder {
   const name = nameOf(model);
   return {
     name,
     async embed(texts, { signal } = {}) {
       const send = async (values: string[]): Promise<unknown> => {
-        const result = await call(name, (abortSignal) => model.doEmbed({ values, abortSignal }), { ...retry, signal });
+        const result = await call(name, (abortSignal) => model.doEmbed({ values, abortSignal }), signal);
         return fieldsOf(result).embeddings;
       };
       return hostedVectors(name, texts, send, await model.maxEmbeddingsPerCall);
@@ -109,7 +110,7 @@ function readResult(result: unknown, request: GenerateRequest): Reply {
   return replyTo(request, { text, calls, finish, input: total(inputTokens), output: total(outputTokens) });
 }
 
-export function aiSdkModel(model: AiSdkLanguageModel, retry: RetryOptions = {}): Model {
+export function aiSdkModel(model: AiSdkLanguageModel): Model {
   const name = nameOf(model);
 
   async function attempt(request: GenerateRequest, abortSignal: AbortSignal): Promise<Reply> {
@@ -130,13 +131,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, retry: RetryOptions = {}):
 
   return {
     name,
-    async generate(request) {
-      const { choices = [], signal } = request;
-      const sent = withChoicesListed(request.messages, choices);
-      const messages = sent ?? request.messages;
-      const reply = await call(name, (limit) => attempt({ ...request, messages }, limit), { ...retry, signal });
-      const text = reply.stop === 'end' ? matchChoice(reply.text, choices) : reply.text;
-      return { ...reply, text, ...(sent && { sent }) };
-    },
+    generate: (request) =>
+      askWithChoices(request, (listed) => call(name, (limit) => attempt(listed, limit), request.signal)),
   };
 }

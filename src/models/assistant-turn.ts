@@ -1,3 +1,4 @@
+import { sharedLength } from '../core/arrays.js';
 import type { Message } from '../core/model.js';
 import { type ChatOptions, type ChatTemplate, MARKER } from './chat-template.js';
 
@@ -8,12 +9,6 @@ export function frameOfReply(template: ChatTemplate, before: readonly Message[],
   const text = template([...before, { role: 'assistant', content: MARKER }], { ...options, open: false });
   const [head = '', tail = ''] = text.split(MARKER);
   return { head, tail };
-}
-
-function sharedLength(left: string, right: string): number {
-  let length = 0;
-  while (length < left.length && left[length] === right[length]) length++;
-  return length;
 }
 
 /** The text that a model must write after the prompt for `before` in order to say `reply`, with what closes the turn. */

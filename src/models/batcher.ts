@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { at } from '../core/arrays.js';
 
 interface Waiting<Request, Result> {
@@ -24,7 +25,7 @@ export function batcher<Request, Result>(
     while (queue.length > 0) {
       for (let lingers = 0, seen = -1; lingers < MOST_LINGERS && seen !== queue.length; lingers++) {
         seen = queue.length;
-        await new Promise((resolve) => setTimeout(resolve, LINGER_MS));
+        await sleep(LINGER_MS);
       }
       const batch = queue.splice(0).filter(({ signal, reject }) => {
         if (signal?.aborted) reject(signal.reason);

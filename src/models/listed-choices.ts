@@ -1,4 +1,4 @@
-import { appendToPrompt, type Message, MOST_LISTED_CHOICES } from '../core/model.js';
+import { appendToPrompt, type GenerateRequest, type Message, MOST_LISTED_CHOICES, type Reply } from '../core/model.js';
 import { literally } from './patterns.js';
 
 const WORD_CHARACTER = String.raw`[\p{L}\p{N}_]`;
@@ -43,4 +43,17 @@ export function matchChoice(reply: string, choices: readonly string[]): string {
     if (match !== undefined) return rival === undefined ? match : reply;
   }
   return reply;
+}
+
+/** For a model that cannot be held to `choices`: it is shown them, and its reply is read as the one that it spells. */
+export async function askWithChoices(
+  request: GenerateRequest,
+  send: (request: GenerateRequest) => Promise<Reply>,
+): Promise<Reply> {
+  const { choices = [] } = request;
+  const sent = withChoicesListed(request.messages, choices);
+  const reply = await send({ ...request, messages: sent ?? request.messages });
+  // A reply that was cut off may be the start of a longer choice.
+  const text = reply.stop === 'end' ? matchChoice(reply.text, choices) : reply.text;
+  return { ...reply, text, ...(sent && { sent }) };
 }

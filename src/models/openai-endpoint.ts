@@ -1,5 +1,6 @@
 import { InputError, OverrunError } from '../core/errors.js';
 import type { JsonObject } from '../core/json.js';
+import { oneLine } from '../core/text.js';
 import { boundedText, MOST_RESPONSE_MEGABYTES } from './bounded.js';
 import { overrunsContext } from './openai-protocol.js';
 import { isTransientStatus, networkError, type RetryOptions, retryAfterOf, TransientError, watchdog } from './retry.js';
@@ -15,7 +16,7 @@ export interface EndpointOptions extends Omit<RetryOptions, 'signal'> {
   fetch?: typeof fetch;
 }
 
-export interface Endpoint {
+interface Endpoint {
   /** One attempt. */
   post(body: JsonObject, signal?: AbortSignal): Promise<{ response: Response; text: string }>;
   /** The error for a response that holds no result, where the server said `error`. */
@@ -66,7 +67,7 @@ export function openAiEndpoint(route: Route, options: EndpointOptions): Endpoint
   }
 
   function failure({ status, ok, headers }: Response, error: string): Error {
-    const quote = redact(error).replace(/\s+/g, ' ').trim().slice(0, LONGEST_QUOTE);
+    const quote = oneLine(redact(error)).slice(0, LONGEST_QUOTE);
     const answered = `${where} answered ${status}${ok ? ' with no reply' : ''}${quote && `: ${quote}`}`;
     if (status === 401 || status === 403) {
       return new InputError(

@@ -1,6 +1,6 @@
 import type { GenerateRequest, Model, Reply } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
-import { matchChoice, withChoicesListed } from './listed-choices.js';
+import { askWithChoices } from './listed-choices.js';
 import { type EndpointOptions, openAiEndpoint } from './openai-endpoint.js';
 import { errorText, overrunsContext, readReply, refusedField, requestBody } from './openai-protocol.js';
 import { withRetries } from './retry.js';
@@ -42,14 +42,7 @@ export function openAiModel(options: OpenAiOptions): Model {
 
   return {
     name: `openai:${name}`,
-    async generate(request) {
-      const { choices = [], signal } = request;
-      const sent = withChoicesListed(request.messages, choices);
-      const messages = sent ?? request.messages;
-      const reply = await withRetries(() => attempt({ ...request, messages }), { ...options, signal });
-      // A reply that was cut off may be the start of a longer choice.
-      const text = reply.stop === 'end' ? matchChoice(reply.text, choices) : reply.text;
-      return { ...reply, text, ...(sent && { sent }) };
-    },
+    generate: (request) =>
+      askWithChoices(request, (listed) => withRetries(() => attempt(listed), { ...options, signal: request.signal })),
   };
 }

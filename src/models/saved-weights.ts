@@ -3,9 +3,8 @@ import { copyFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isHubId } from './hub.js';
 import { readJson } from './json-files.js';
-import type { ModelFiles } from './model-files.js';
+import { ADAPTER_CONFIG, type ModelFiles } from './model-files.js';
 
-const ADAPTER_CONFIG = 'adapter_config.json';
 const TOKENIZER_FILES = [
   'tokenizer.json',
   'tokenizer_config.json',

@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { chatsOf, isScored } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
+import { ADAPTER_CONFIG } from '../models/model-files.js';
 import { toOpenAiMessage } from '../models/openai-protocol.js';
 import { toOpenAiTools } from '../models/plain-tools.js';
 import { makeFolder, namesIn } from './files.js';
@@ -16,7 +17,7 @@ export async function exportWeights(run: RunFolder, out: string): Promise<'adapt
   if ((await namesIn(out)).length > 0) throw new InputError(`${out} is not empty. Choose a new folder for --out.`);
   await makeFolder(out);
   await cp(weights, out, { recursive: true });
-  return existsSync(join(out, 'adapter_config.json')) ? 'adapter' : 'model';
+  return existsSync(join(out, ADAPTER_CONFIG)) ? 'adapter' : 'model';
 }
 
 /** In its text, where no reader of the file can miss it. */

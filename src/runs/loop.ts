@@ -1,6 +1,6 @@
 import { mean } from '../core/arrays.js';
 import { messageOf } from '../core/errors.js';
-import type { OnProgress } from '../core/progress.js';
+import { type OnProgress, type Warn, warnOnce } from '../core/progress.js';
 import type { Stage } from './attempt.js';
 import { type Evaluation, runEvaluation } from './evaluation.js';
 import type { Checkpoint, RunFolder } from './folder.js';
@@ -14,7 +14,7 @@ import { takeStep, withPrefix } from './step.js';
 import { fixedSample, type OpenEnvironment, TaskStream } from './tasks.js';
 import { trim } from './trimming.js';
 
-export interface LoopParts {
+interface LoopParts {
   folder: RunFolder;
   record: RunRecord;
   /** Where a resumed run starts. */
@@ -42,7 +42,7 @@ export function shareSpent({ steps, minutes, tokens }: Budget, spent: Spent): nu
 /** Drives any method: scores it, steps it until the budget is spent, and scores it again, keeping the folder current. */
 export class Loop {
   readonly #tasks: TaskStream;
-  readonly #warned = new Set<string>();
+  readonly #warn: Warn;
   readonly #health = new Health((message) => this.#warn(message));
   readonly #recent: Record<string, number>[] = [];
   #spent: Spent;
@@ -54,6 +54,7 @@ export class Loop {
     this.#spent = state?.spent ?? { steps: 0, seconds: 0, tokens: 0 };
     this.#tasks = new TaskStream(parts.opened.splits.train, parts.record.seed, state?.taskPosition);
     this.#saved = { step: state?.spent.steps ?? -1, at: parts.now() };
+    this.#warn = warnOnce(parts.onProgress);
   }
 
   async run(): Promise<Change & Pick<RunRecord, 'parts'>> {
@@ -182,8 +183,7 @@ export class Loop {
 
   #stage(phase: number | string): Stage {
     const { opened, policy, settings, record } = this.parts;
-    const onWarning = (message: string): void => this.#warn(message);
-    return { ...opened, model: policy.model, limits: settings, seed: [record.seed, phase], onWarning };
+    return { ...opened, model: policy.model, limits: settings, seed: [record.seed, phase], onWarning: this.#warn };
   }
 
   #showProgress(): void {
@@ -199,10 +199,5 @@ export class Loop {
     if (this.#validation !== undefined) parts.push(`validation ${this.#validation.toFixed(3)}`);
     const done = Math.min(shareSpent(this.parts.record.budget, this.#spent), 1);
     this.parts.onProgress?.({ kind: 'work', label: 'Training', done, total: 1, detail: parts.join('  ') });
-  }
-
-  #warn(message: string): void {
-    if (!this.#warned.has(message)) this.parts.onProgress?.({ kind: 'warning', message });
-    this.#warned.add(message);
   }
 }

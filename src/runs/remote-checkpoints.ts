@@ -5,13 +5,13 @@ import { z } from 'zod';
 import { InputError, RunError } from '../core/errors.js';
 import { fieldsOf, tryJson } from '../core/json.js';
 import { entriesOf } from '../environments/data/archives.js';
+import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from '../models/model-files.js';
 import type { RemoteAdapter } from '../training/remote/adapter.js';
 import type { Checkpoints } from '../training/remote/engine.js';
 import { readVersioned } from './versioned.js';
 
 const FORMAT = 1;
 const POINTER = 'trainer.json';
-const [CONFIG, WEIGHTS] = ['adapter_config.json', 'adapter_model.safetensors'];
 
 /** `path` is where the server keeps the weights and the optimiser's state. */
 const pointer = z.object({ format: z.literal(FORMAT), path: z.string(), hasStepped: z.boolean() });
@@ -30,14 +30,15 @@ async function save(adapter: RemoteAdapter, folder: string, hasStepped: boolean)
   await writeFile(archive, await adapter.download());
   const files = new Map<string, Buffer>();
   for await (const { path, read } of entriesOf(archive)) {
-    if ([CONFIG, WEIGHTS].includes(posix.basename(path))) files.set(posix.basename(path), await read());
+    if ([ADAPTER_CONFIG, ADAPTER_WEIGHTS].includes(posix.basename(path))) files.set(posix.basename(path), await read());
   }
   await rm(archive);
-  const [config, weights] = [files.get(CONFIG), files.get(WEIGHTS)];
-  if (!config || !weights) throw new RunError(`The trainer's archive lacks ${config ? WEIGHTS : CONFIG}.`);
+  const [config, weights] = [files.get(ADAPTER_CONFIG), files.get(ADAPTER_WEIGHTS)];
+  if (!config || !weights)
+    throw new RunError(`The trainer's archive lacks ${config ? ADAPTER_WEIGHTS : ADAPTER_CONFIG}.`);
   const whole = { ...fieldsOf(tryJson(config.toString())), task_type: 'CAUSAL_LM', target_modules: modulesOf(weights) };
-  await writeFile(join(folder, 'weights', CONFIG), JSON.stringify(whole));
-  await writeFile(join(folder, 'weights', WEIGHTS), weights);
+  await writeFile(join(folder, 'weights', ADAPTER_CONFIG), JSON.stringify(whole));
+  await writeFile(join(folder, 'weights', ADAPTER_WEIGHTS), weights);
 }
 
 function read(folder: string): Promise<z.output<typeof pointer>> {

@@ -2,10 +2,11 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
 import { fieldsOf } from '../core/json.js';
+import { warnOnce } from '../core/progress.js';
 import { deriveSeed } from '../core/random.js';
 import { readJson } from '../models/json-files.js';
 import { localModel } from '../models/local.js';
-import { findWithoutWeights } from '../models/model-files.js';
+import { ADAPTER_CONFIG, findWithoutWeights } from '../models/model-files.js';
 import { loadTokenizer } from '../models/tokenizer.js';
 import { overlapping } from '../training/overlap.js';
 import { remoteEngine } from '../training/remote/engine.js';
@@ -31,7 +32,7 @@ export async function findRemotePolicy(
 ): Promise<PolicySource> {
   const { finetune, thinking, staleness } = settings;
   if (finetune === 'full') throw new InputError('A trainer trains adapters only. Leave out finetune=full.');
-  if (['run.json', 'adapter_config.json'].some((file) => existsSync(join(given, file)))) {
+  if (['run.json', ADAPTER_CONFIG].some((file) => existsSync(join(given, file)))) {
     throw new InputError(
       `A trainer starts from a base model, and cannot be sent the adapter in ${given}. To go on with a run, resume it.`,
     );
@@ -52,11 +53,7 @@ export async function findRemotePolicy(
   async function start(seed: number): Promise<Policy> {
     onProgress?.({ kind: 'note', message: `Starting ${served.name} on ${server.host}` });
     const session = await openSession(server, served.name, settings.loraRank);
-    const warned = new Set<string>();
-    const onWarning = (message: string): void => {
-      if (!warned.has(message)) onProgress?.({ kind: 'warning', message });
-      warned.add(message);
-    };
+    const onWarning = warnOnce(onProgress);
     const options = { seed: deriveSeed(seed, 'weights'), contextTokens, checkpoints: remoteCheckpoints, onWarning };
     const engine = await remoteEngine(session, options).catch((error) =>
       session.close().then(() => Promise.reject(error)),

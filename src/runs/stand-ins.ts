@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
+import { ADAPTER_CONFIG } from '../models/model-files.js';
 import { type Inbox, MANUAL, manualModel } from './inbox.js';
 import { REPLAY, replayModel } from './journal.js';
 
@@ -17,7 +18,7 @@ export const RANDOM_EDITS =
 export const NO_MODEL = 'none';
 
 const holdsModel = (folder: string): boolean =>
-  ['config.json', 'adapter_config.json', 'run.json'].some((file) => existsSync(join(folder, file)));
+  ['config.json', ADAPTER_CONFIG, 'run.json'].some((file) => existsSync(join(folder, file)));
 
 /** A model's folder keeps its name, whatever that is. */
 export function isStandIn(model: unknown): boolean {
@@ -25,7 +26,7 @@ export function isStandIn(model: unknown): boolean {
   return ([MANUAL, MUTATOR, NO_MODEL].includes(model) || model.startsWith(REPLAY)) && !holdsModel(model);
 }
 
-export interface StandInOptions {
+interface StandInOptions {
   /** By default, a new temporary folder. */
   inbox?: Inbox;
   onProgress?: OnProgress;

@@ -1,5 +1,6 @@
 import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { sum } from '../core/arrays.js';
 import type { RunFolder } from './folder.js';
 
 const TRIMMED = ['train', 'validation'] as const;
@@ -12,7 +13,7 @@ const bytesOf = async (file: string): Promise<number> => (await stat(file).catch
 async function bytesUnder(folder: string): Promise<number> {
   const entries = await readdir(folder, { recursive: true, withFileTypes: true });
   const files = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
-  return (await Promise.all(files.map(bytesOf))).reduce((total, bytes) => total + bytes, 0);
+  return sum(await Promise.all(files.map(bytesOf)));
 }
 
 /** Deletes the oldest training and validation episodes until the folder fits. False if it still does not. */

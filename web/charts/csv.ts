@@ -1,4 +1,4 @@
-import { counted } from '../lib/words.js';
+import { counted } from '../../src/core/text.js';
 import { type ChartData, labelOf } from './series.js';
 
 type Cell = string | number | undefined;

@@ -1,10 +1,11 @@
+import { counted } from '../../src/core/text.js';
 import type { Member, Population, Run } from '../../src/server/ui/api.js';
 import { Authorship } from '../evolution/authorship.js';
 import { Changes, Source } from '../evolution/code.js';
 import { Empty, Loading, Notice, Scroller } from '../lib/elements.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
-import { counted, fixed } from '../lib/words.js';
+import { fixed } from '../lib/words.js';
 import { Rater } from './rating.js';
 import { RunChoice } from './run-choice.js';
 

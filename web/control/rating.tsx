@@ -3,7 +3,7 @@ import { messageOf } from '../../src/core/errors.js';
 import type { Clip, Question, Rating, Round } from '../../src/server/ui/api.js';
 import { paint } from '../evolution/paint.js';
 import { Loading, Notice } from '../lib/elements.js';
-import { Segmented } from '../lib/fields.js';
+import { Segmented, Slider } from '../lib/fields.js';
 import { send, useApi } from '../lib/server.js';
 
 const POLL_MS = 1000;
@@ -110,14 +110,7 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
         <button type="button" class="quiet" onClick={() => setPlaying(!isPlaying)}>
           {isPlaying ? 'Pause' : 'Play'}
         </button>
-        <input
-          type="range"
-          aria-label="Frame"
-          min={0}
-          max={last}
-          value={place}
-          onInput={(event) => setPlace(event.currentTarget.valueAsNumber)}
-        />
+        <Slider label="Frame" place={place} last={last} onMove={setPlace} />
       </div>
       <div class="verdicts">
         {VERDICTS.map(([winner, label]) => (

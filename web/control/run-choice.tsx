@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { Run } from '../../src/server/ui/api.js';
-import { Select } from '../lib/fields.js';
+import { RunSelect } from '../lib/fields.js';
 import type { PageProps } from '../lib/route.js';
 import { RunNotices } from '../runs/run-notices.js';
 
@@ -23,12 +23,7 @@ export function RunChoice({ overview, route, title, control, empty, children }: 
     <div class="stack">
       <h1 class="unseen">{title}</h1>
       <div class="filters evolved-run">
-        <Select
-          label="Run"
-          value={run.id}
-          choices={runs.map(({ id }) => [id, id])}
-          onChange={(id) => route.set({ run: id })}
-        />
+        <RunSelect runs={runs} value={run.id} onChange={(id) => route.set({ run: id })} />
         <p class="muted">
           {method.name} on {environment.name} · step {run.spent.steps} · {run.status}
         </p>

@@ -1,8 +1,9 @@
+import { counted } from '../../src/core/text.js';
 import type { EpisodeHead, EpisodeView } from '../../src/server/ui/api.js';
 import { Loading, Notice, Scroller } from '../lib/elements.js';
 import { hrefOf, type PageProps } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
-import { capitalised, counted } from '../lib/words.js';
+import { capitalised } from '../lib/words.js';
 import { EpisodeCard, type Setting } from './episode-card.js';
 import { Difference, Reward } from './figures.js';
 import { episodeLinks, type LinkTo } from './links.js';

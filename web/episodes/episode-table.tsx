@@ -1,7 +1,7 @@
+import { counted } from '../../src/core/text.js';
 import type { EpisodeRow } from '../../src/server/ui/api.js';
 import { Badge, Loading, Notice, Scroller } from '../lib/elements.js';
 import type { Query } from '../lib/route.js';
-import { counted } from '../lib/words.js';
 import { Difference, Reward } from './figures.js';
 import type { LinkTo } from './links.js';
 import { useSearch } from './use-search.js';

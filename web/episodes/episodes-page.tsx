@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { Run } from '../../src/server/ui/api.js';
-import { Select, Typed } from '../lib/fields.js';
+import { RunSelect, Select, Typed } from '../lib/fields.js';
 import { hrefOf, type PageProps, type Route } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
 import { NoRuns } from '../runs/no-runs.js';
@@ -27,12 +27,7 @@ function Filters({ run, runs, route }: { run: Run; runs: Run[]; route: Route }) 
   });
   return (
     <search class="filters">
-      <Select
-        label="Run"
-        value={run.id}
-        choices={runs.map(({ id }) => [id, id])}
-        onChange={(id) => route.set({ run: id, role: undefined })}
-      />
+      <RunSelect runs={runs} value={run.id} onChange={(id) => route.set({ run: id, role: undefined })} />
       <Select
         label="Phase"
         value={route.get('phase')}

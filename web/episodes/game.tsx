@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks';
 import { at } from '../../src/core/arrays.js';
+import { Slider } from '../lib/fields.js';
 import type { Frame } from './boards.js';
 import { Said, Text } from './transcript.js';
 
@@ -59,14 +60,7 @@ export function Game({ frames, environment = '' }: GameProps) {
         <button type="button" aria-label="Previous move" onClick={() => setPlace(Math.max(place - 1, 0))}>
           ‹
         </button>
-        <input
-          type="range"
-          aria-label="Move"
-          min={0}
-          max={last}
-          value={place}
-          onInput={(event) => setPlace(event.currentTarget.valueAsNumber)}
-        />
+        <Slider label="Move" place={place} last={last} onMove={setPlace} />
         <button type="button" aria-label="Next move" onClick={() => setPlace(Math.min(place + 1, last))}>
           ›
         </button>

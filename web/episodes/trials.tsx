@@ -1,6 +1,7 @@
+import { counted } from '../../src/core/text.js';
 import type { EpisodeView, Trial } from '../../src/server/ui/api.js';
 import { Badge, Scroller, toneOf } from '../lib/elements.js';
-import { counted, fixed } from '../lib/words.js';
+import { fixed } from '../lib/words.js';
 import { Difference, Reward } from './figures.js';
 import type { LinkTo } from './links.js';
 

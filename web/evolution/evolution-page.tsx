@@ -1,10 +1,10 @@
 import { useState } from 'preact/hooks';
+import { counted } from '../../src/core/text.js';
 import type { Archive, Evolution, ReplayList, Run } from '../../src/server/ui/api.js';
 import { Empty, Loading, Notice } from '../lib/elements.js';
-import { Select } from '../lib/fields.js';
+import { RunSelect } from '../lib/fields.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
-import { counted } from '../lib/words.js';
 import { RunNotices } from '../runs/run-notices.js';
 import { Authorship } from './authorship.js';
 import { CandidateList } from './candidate-list.js';
@@ -101,12 +101,7 @@ export function EvolutionPage({ overview, route }: PageProps) {
     <div class="stack">
       <h1 class="unseen">Evolution</h1>
       <div class="filters evolved-run">
-        <Select
-          label="Run"
-          value={run.id}
-          choices={runs.map(({ id }) => [id, id])}
-          onChange={(id) => route.set({ run: id, ...unchosen })}
-        />
+        <RunSelect runs={runs} value={run.id} onChange={(id) => route.set({ run: id, ...unchosen })} />
         <p class="muted">
           {method.name} on {environment.name} · {counted(run.spent.steps, 'generation')} · {run.status}
         </p>

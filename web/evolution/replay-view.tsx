@@ -1,9 +1,10 @@
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { clamp } from '../../src/core/arrays.js';
+import { counted } from '../../src/core/text.js';
 import type { Pairing, StoredReplay } from '../../src/server/ui/api.js';
 import { Loading, Notice } from '../lib/elements.js';
+import { Slider } from '../lib/fields.js';
 import { useApi } from '../lib/server.js';
-import { counted } from '../lib/words.js';
 import { paint } from './paint.js';
 
 /** A replay lasts about this long, unless its frames would then be too quick or too slow to follow. */
@@ -52,14 +53,7 @@ function Player({ replay }: { replay: StoredReplay }) {
         <button type="button" onClick={toggle}>
           {isPlaying ? 'Pause' : 'Play'}
         </button>
-        <input
-          type="range"
-          aria-label="Frame"
-          min={0}
-          max={last}
-          value={place}
-          onInput={(event) => scrub(event.currentTarget.valueAsNumber)}
-        />
+        <Slider label="Frame" place={place} last={last} onMove={scrub} />
         <small>
           {place} / {last}
         </small>

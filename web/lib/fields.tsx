@@ -25,6 +25,25 @@ export function Select({ label, value = '', onChange, choices }: Field & { choic
   );
 }
 
+export function RunSelect({ runs, ...field }: Omit<Field, 'label'> & { runs: readonly { id: string }[] }) {
+  return <Select label="Run" choices={runs.map(({ id }) => [id, id])} {...field} />;
+}
+
+/** Picks a place from 0 to `last`. */
+export function Slider(props: { label: string; place: number; last: number; onMove(place: number): void }) {
+  const { label, place, last, onMove } = props;
+  return (
+    <input
+      type="range"
+      aria-label={label}
+      min={0}
+      max={last}
+      value={place}
+      onInput={(event) => onMove(event.currentTarget.valueAsNumber)}
+    />
+  );
+}
+
 export function Segmented({ label, value, onChange, choices }: Field & { choices: Choices }) {
   return (
     <fieldset class="segmented" aria-label={label}>

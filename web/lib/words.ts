@@ -2,8 +2,8 @@
 
 export const fixed = (value: number, digits = 2): string => value.toFixed(digits).replace('-', '−');
 
-export function signed(value: number, digits = 2): string {
-  const size = Math.abs(value).toFixed(digits);
+export function signed(value: number): string {
+  const size = Math.abs(value).toFixed(2);
   return Number(size) === 0 ? size : `${value > 0 ? '+' : '−'}${size}`;
 }
 
@@ -11,10 +11,6 @@ export const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 export const compact = (value: number): string =>
   value.toLocaleString('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
-
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? one : many}`;
-}
 
 export function duration(seconds: number): string {
   if (seconds < 90) return `${Math.round(seconds)} s`;

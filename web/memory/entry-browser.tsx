@@ -1,9 +1,10 @@
+import { counted } from '../../src/core/text.js';
 import type { Entry } from '../../src/memory/types.js';
 import type { MemoryPage, MemorySource } from '../../src/server/ui/api.js';
 import { Loading, Notice } from '../lib/elements.js';
 import type { Route } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
-import { counted, fixed } from '../lib/words.js';
+import { fixed } from '../lib/words.js';
 import { EntryView } from './entry-view.js';
 
 interface BrowserProps {

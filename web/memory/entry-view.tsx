@@ -1,3 +1,4 @@
+import { counted } from '../../src/core/text.js';
 import type { Entry, EntryOutcome } from '../../src/memory/types.js';
 import type { EntryPast, MemorySource } from '../../src/server/ui/api.js';
 import { Chart } from '../charts/chart.js';
@@ -6,7 +7,7 @@ import { MessageView, Said, Text } from '../episodes/transcript.js';
 import { Notice } from '../lib/elements.js';
 import { hrefOf } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
-import { counted, dateAndTime, fixed } from '../lib/words.js';
+import { dateAndTime, fixed } from '../lib/words.js';
 import { EntryActions } from './entry-actions.js';
 
 const HOUR_MS = 3_600_000;

@@ -1,6 +1,7 @@
+import { counted } from '../../src/core/text.js';
 import type { MemoryReport, ReportGroup } from '../../src/memory/types.js';
 import { ScoreText } from '../lib/elements.js';
-import { counted, fixed } from '../lib/words.js';
+import { fixed } from '../lib/words.js';
 
 function verdictOn({ lift, control }: MemoryReport): string {
   if (lift) return lift.low > 0 ? 'Memory helps.' : lift.high < 0 ? 'Memory does harm.' : 'No effect is shown so far.';

@@ -1,10 +1,10 @@
 import { useState } from 'preact/hooks';
+import { counted } from '../../src/core/text.js';
 import type { MemorySource, MemorySummary } from '../../src/server/ui/api.js';
 import { Empty, Notice } from '../lib/elements.js';
 import { Select, Typed } from '../lib/fields.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
-import { counted } from '../lib/words.js';
 import { EntryBrowser } from './entry-browser.js';
 import { Lift } from './lift.js';
 

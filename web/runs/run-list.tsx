@@ -1,7 +1,7 @@
 import { at } from '../../src/core/arrays.js';
+import { counted } from '../../src/core/text.js';
 import type { Overview, RunGroup } from '../../src/server/ui/api.js';
 import { Badge, type Tone } from '../lib/elements.js';
-import { counted } from '../lib/words.js';
 import type { Shown } from './curves.js';
 
 const TONES: Record<string, Tone> = {

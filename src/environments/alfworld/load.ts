@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { groupBy } from '../../core/arrays.js';
 import type { Splits, TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import type { Warn } from '../../core/progress.js';
 import { readTree } from '../data/file-tree.js';
 import { describeSizes } from '../data/hold-out.js';
 import { type Game, gameReader, jsonIn } from './game-file.js';
@@ -16,7 +17,6 @@ const CHECKED_AT_ONCE = 200;
 const turnsSchema = z.array(z.object({ from: z.string(), value: z.string() }));
 
 type Found = Place & { game: Game };
-type Warn = (message: string) => void;
 
 const keyOf = ({ split, id }: Place): string => `${split}/${id}`;
 

@@ -1,5 +1,7 @@
 // Turns an answer's lists of accepted values into patterns, by the rules of the benchmark's AST checker.
-import { type Fields, isFields } from '../data/table.js';
+
+import { isObject } from '../../core/json.js';
+import type { Fields } from '../data/table.js';
 import type { ValueSchema } from './functions.js';
 import type { Pattern, Slot, Slots } from './patterns.js';
 
@@ -9,7 +11,7 @@ const OMITTED = '';
 /** JavaScript has one kind of number, so `integer` and `number` differ only in the values that are accepted. */
 export function hasType(value: unknown, type: string | undefined): boolean {
   if (type === 'array') return Array.isArray(value);
-  if (type === 'object') return isFields(value);
+  if (type === 'object') return isObject(value);
   return type === undefined || typeof value === (type === 'integer' ? 'number' : type);
 }
 
@@ -28,9 +30,9 @@ function dict(fields: Fields): Pattern {
 }
 
 function patternOf(value: unknown, { items }: ValueSchema): Pattern {
-  if (isFields(value)) return dict(value);
+  if (isObject(value)) return dict(value);
   if (!Array.isArray(value)) return member(value);
-  return { items: value.map((item) => (items?.type === 'object' && isFields(item) ? dict(item) : member(item))) };
+  return { items: value.map((item) => (items?.type === 'object' && isObject(item) ? dict(item) : member(item))) };
 }
 
 function slotOf(listed: readonly unknown[], schema: ValueSchema, isRequired: boolean): Slot {

@@ -3,8 +3,9 @@ import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { at, groupBy } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
 import { parseJson } from '../data/json.js';
-import { type DataRecord, errorAt, isFields, type ReadOptions } from '../data/table.js';
+import { type DataRecord, errorAt, type ReadOptions } from '../data/table.js';
 import { readText, unreadable } from '../data/text.js';
 import { CATEGORIES, categoryNamed, refusalOf } from './categories.js';
 
@@ -60,7 +61,7 @@ export async function readLines(file: string, options: ReadOptions): Promise<Dat
   const records = values.flatMap((value, index) =>
     [value].flat().map((fields): DataRecord => {
       const line = lineOf.get(fields) ?? at(lines, index);
-      if (isFields(fields)) return { line, fields };
+      if (isObject(fields)) return { line, fields };
       throw errorAt(file, line, 'a record is not an object. Write one {"id": …} object a line.');
     }),
   );

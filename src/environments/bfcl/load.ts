@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import { at } from '../../core/arrays.js';
 import type { SplitName, Splits, TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { oneLine } from '../../core/text.js';
 import { describeSizes, holdOut } from '../data/hold-out.js';
 import { withAnswers } from './answers.js';
 import { CATEGORIES, categoryNamed, refusalOf } from './categories.js';
@@ -27,7 +28,7 @@ function divide(questions: Question[], settings: Settings): Record<SplitName, Qu
   return holdOut(questions, {
     ...settings,
     seed: settings.splitSeed,
-    questionOf: ({ prompt }) => prompt.toLowerCase().replace(/\s+/g, ' ').trim(),
+    questionOf: ({ prompt }) => oneLine(prompt.toLowerCase()),
     labelOf: (same) => at(same, 0).category,
   });
 }

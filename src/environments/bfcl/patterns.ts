@@ -1,7 +1,8 @@
 // The values that an answer accepts, and whether a model's are among them.
 import { at } from '../../core/arrays.js';
+import { isObject } from '../../core/json.js';
 import { canonicalJson } from '../../core/tools.js';
-import { type Fields, isFields } from '../data/table.js';
+import type { Fields } from '../data/table.js';
 
 export type Pattern = { exact: unknown } | { text: string } | { items: Pattern[] } | { slots: Slots };
 
@@ -29,7 +30,7 @@ function normalise(text: string): string {
 function matches(value: unknown, pattern: Pattern): boolean {
   if ('exact' in pattern) return canonicalJson(value) === canonicalJson(pattern.exact);
   if ('text' in pattern) return typeof value === 'string' && normalise(value) === normalise(pattern.text);
-  if ('slots' in pattern) return isFields(value) && mismatches(value, pattern.slots).length === 0;
+  if ('slots' in pattern) return isObject(value) && mismatches(value, pattern.slots).length === 0;
   if (!Array.isArray(value) || value.length !== pattern.items.length) return false;
   return pattern.items.every((item, index) => matches(value[index], item));
 }

@@ -1,7 +1,8 @@
 import { InputError } from '../../core/errors.js';
+import { fieldsOf, isObject } from '../../core/json.js';
 import type { Conversation, Message, ToolCall } from '../../core/model.js';
 import { parseJson } from './json.js';
-import { type Fields, isFields } from './table.js';
+import type { Fields } from './table.js';
 
 const ROLES = new Map<string, Message['role']>([
   ['system', 'system'],
@@ -17,7 +18,7 @@ const ROLES = new Map<string, Message['role']>([
 /** Whether a value is a list of messages, in OpenAI's form or ShareGPT's. */
 export function isChat(value: unknown): value is unknown[] {
   const first: unknown = Array.isArray(value) ? value[0] : undefined;
-  if (!isFields(first)) return false;
+  if (!isObject(first)) return false;
   return ('role' in first && ('content' in first || 'tool_calls' in first)) || ('from' in first && 'value' in first);
 }
 
@@ -40,7 +41,7 @@ export function afterThinking(reply: string): string {
 
 function textOfPart(part: unknown, place: string): string {
   if (typeof part === 'string') return part;
-  const fields = isFields(part) ? part : {};
+  const fields = fieldsOf(part);
   const text = fields.text ?? fields.refusal;
   if (typeof text === 'string') return text;
   throw new InputError(`${place} has a part of type "${fields.type}", and only text can be read. Remove that part.`);
@@ -50,13 +51,13 @@ function textOf(content: unknown, role: Message['role'], place: string): string 
   if (content === null || content === undefined) return '';
   if (typeof content !== 'object') return String(content);
   const parts: unknown[] = Array.isArray(content) ? content : [content];
-  const isData = role === 'tool' && !(parts.length > 0 && parts.every((part) => isFields(part) && 'text' in part));
+  const isData = role === 'tool' && !(parts.length > 0 && parts.every((part) => isObject(part) && 'text' in part));
   return isData ? JSON.stringify(content) : parts.map((part) => textOfPart(part, place)).join('\n');
 }
 
 function toToolCall(call: unknown, place: string): ToolCall {
-  const outer = isFields(call) ? call : {};
-  const { name, arguments: given } = isFields(outer.function) ? outer.function : outer;
+  const outer = fieldsOf(call);
+  const { name, arguments: given } = isObject(outer.function) ? outer.function : outer;
   if (typeof name !== 'string') throw new InputError(`${place} has a tool call with no name. Add "function.name".`);
   return { ...(typeof outer.id === 'string' ? { id: outer.id } : {}), name, arguments: unstringify(given || {}) };
 }
@@ -69,7 +70,7 @@ function weightOf({ weight }: Fields, place: string): { weight?: 0 | 1 } {
 }
 
 function toMessage(given: unknown, place: string): Conversation['messages'][number] {
-  if (!isFields(given)) throw new InputError(`${place} is not an object. Write {"role": "…", "content": "…"}.`);
+  if (!isObject(given)) throw new InputError(`${place} is not an object. Write {"role": "…", "content": "…"}.`);
   const roleName = given.role ?? given.from;
   const role = ROLES.get(String(roleName).trim().toLowerCase());
   if (!role) {
@@ -103,7 +104,7 @@ export function toMessages(messages: unknown, place: string): Conversation['mess
 /** Converts a row's `tools` into the function descriptions that chat templates take. */
 export function toTools(tools: unknown, place: string): object[] {
   const list = unstringify(tools || []);
-  if (!Array.isArray(list) || !list.every(isFields)) {
+  if (!Array.isArray(list) || !list.every(isObject)) {
     throw new InputError(`${place}: "tools" is not a list of function descriptions. Correct or remove it.`);
   }
   return list.map((tool) => ('function' in tool ? tool : { type: 'function', function: tool }));

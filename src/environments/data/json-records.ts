@@ -1,15 +1,16 @@
 import { at } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
 import { isChat } from './chat.js';
 import { parseJson } from './json.js';
-import { type DataRecord, errorAt, type Fields, isFields, quote, type Table } from './table.js';
+import { type DataRecord, errorAt, type Fields, quote, type Table } from './table.js';
 
 type Entry = { value: unknown; key?: string };
 
 const PART_OF_CHAT = /^(tools|functions|checklists?)$/i;
 
 const isRecordList = (value: unknown): value is unknown[] =>
-  Array.isArray(value) && value.some(isFields) && !isChat(value);
+  Array.isArray(value) && value.some(isObject) && !isChat(value);
 
 /** One value a row, as pandas and Hugging Face write a column: a list, or an object keyed by row number. */
 function isColumn(value: unknown): value is object {
@@ -33,7 +34,7 @@ function transpose(columns: Fields): Entry[] {
 /** The records in a file that holds one JSON value. */
 function unwrap(root: unknown, file: string): Entry[] {
   if (Array.isArray(root) && !isChat(root)) return root.map((value) => ({ value }));
-  if (!isFields(root)) return [{ value: root }];
+  if (!isObject(root)) return [{ value: root }];
 
   const members = Object.entries(root);
   const isOneChat = members.some(([, value]) => isChat(value));
@@ -45,7 +46,7 @@ function unwrap(root: unknown, file: string): Entry[] {
     throw new InputError(`${file} holds several lists of records (${names.join(', ')}). ${fix}`);
   }
   if (members.length > 1 && members.every(([, value]) => isColumn(value))) return transpose(root);
-  const isKeyed = members.every(([, value]) => isFields(value) || value === null);
+  const isKeyed = members.every(([, value]) => isObject(value) || value === null);
   return isKeyed ? members.map(([key, value]) => ({ key, value })) : [{ value: root }];
 }
 
@@ -53,7 +54,7 @@ function unwrap(root: unknown, file: string): Entry[] {
 export function parseJsonRecords(text: string, file: string): Table {
   const { values, lines, lineOf } = parseJson(text, file);
   const [first] = values;
-  const isOneLine = /\.(jsonl|ndjson)(\.gz)?$/i.test(file) && isFields(first) && !text.trim().includes('\n');
+  const isOneLine = /\.(jsonl|ndjson)(\.gz)?$/i.test(file) && isObject(first) && !text.trim().includes('\n');
   const isWrapped = values.length === 1 && !isOneLine;
   const entries = isWrapped ? unwrap(first, file) : values.map((value): Entry => ({ value }));
 
@@ -61,7 +62,7 @@ export function parseJsonRecords(text: string, file: string): Table {
     const line = lineOf.get(value) ?? at(lines, isWrapped ? 0 : index);
     if (value === null) return [];
     if (isChat(value)) return [{ line, fields: { messages: value } }];
-    if (isFields(value)) return [{ line, fields: value, ...(key === undefined ? {} : { key }) }];
+    if (isObject(value)) return [{ line, fields: value, ...(key === undefined ? {} : { key }) }];
     const kind = Array.isArray(value) ? 'list' : typeof value;
     const fix = 'Write each record as an object, such as {"prompt": "…", "answer": "…"}.';
     throw errorAt(file, line, `record ${index + 1} is a ${kind}. ${fix}`);

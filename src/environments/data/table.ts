@@ -24,10 +24,6 @@ export interface ReadOptions {
   warn?: (message: string) => void;
 }
 
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 /** What is left of a column's name without case, spaces and punctuation: `Task ID` and `task_id` are one name. */
 export function columnKey(name: string): string {
   const folded = name.normalize('NFKC').toLowerCase();

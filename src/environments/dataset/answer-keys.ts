@@ -1,4 +1,5 @@
 import { InputError } from '../../core/errors.js';
+import type { Warn } from '../../core/progress.js';
 import { quote } from '../data/table.js';
 import { isLabelColumn } from './columns.js';
 import { answerTokens } from './f1.js';
@@ -6,7 +7,7 @@ import { labelKey, labelsOf, selectLabels, unifyLabels } from './labels.js';
 import { isMissingNumber, isNumber, numericKeys } from './numeric-answers.js';
 import type { Rows } from './rows.js';
 import type { DatasetSettings, GraderName } from './settings.js';
-import { type AnswerKey, keyOf, type Row, type Warn } from './task.js';
+import { type AnswerKey, keyOf, type Row } from './task.js';
 
 const MAX_LABELS = 300;
 const MAX_LABEL_LENGTH = 100;

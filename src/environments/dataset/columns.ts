@@ -1,7 +1,8 @@
 import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
 import { suggest } from '../../core/suggest.js';
 import { isChat, unstringify } from '../data/chat.js';
-import { columnKey, type Fields, isFields, quote, type Table } from '../data/table.js';
+import { columnKey, type Fields, quote, type Table } from '../data/table.js';
 import type { DatasetSettings } from './settings.js';
 
 const words = (list: string): string[] => list.trim().split(/\s+/);
@@ -40,7 +41,7 @@ export function isLabelColumn(name: string | undefined): boolean {
 /** Adds a column such as `meta.topic` for each field of a nested object. */
 export function flatten(fields: Fields): Fields {
   const nested = Object.entries(fields).flatMap(([name, value]) =>
-    isFields(value) ? Object.entries(flatten(value)).map(([inner, cell]) => [`${name}.${inner}`, cell]) : [],
+    isObject(value) ? Object.entries(flatten(value)).map(([inner, cell]) => [`${name}.${inner}`, cell]) : [],
   );
   return nested.length === 0 ? fields : { ...fields, ...Object.fromEntries(nested) };
 }
@@ -53,7 +54,7 @@ export function cellOf(fields: Fields, column: string | undefined): unknown {
   return Object.entries(fields).find(([name]) => columnKey(name) === key)?.[1];
 }
 
-export function columnsOf({ records }: Table): string[] {
+function columnsOf({ records }: Table): string[] {
   const names = new Set<string>();
   for (const { fields } of records) for (const name of Object.keys(fields)) names.add(name);
   return [...names];
@@ -75,7 +76,7 @@ export function findColumns(table: Table, settings: DatasetSettings): Columns {
     table.records.some(({ fields }) => test(fields[column]));
   const usual = (candidates: readonly string[], taken: readonly (string | undefined)[] = []): string | undefined => {
     const present = candidates.flatMap((name) => spelled(name) ?? []).filter((name) => !taken.includes(name));
-    return present.find((column) => holds(column, (cell) => !isFields(cell))) ?? present[0];
+    return present.find((column) => holds(column, (cell) => !isObject(cell))) ?? present[0];
   };
   const isChatColumn = (column: string): boolean => holds(column, (cell) => isChat(unstringify(cell)));
   const chosen = (setting: 'answer' | 'id' | 'family'): string | undefined =>

@@ -1,6 +1,8 @@
 import { at, groupBy } from '../../core/arrays.js';
+import type { Warn } from '../../core/progress.js';
+import { counted } from '../../core/text.js';
 import { quote } from '../data/table.js';
-import { counted, type Row, type Warn } from './task.js';
+import type { Row } from './task.js';
 
 /** An id for each row that no other row has: its own where it has one, and otherwise its record number. */
 export function assignIds(rows: readonly Row[], isFolder: boolean, warn: Warn): Map<Row, string> {

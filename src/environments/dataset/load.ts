@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import { groupBy } from '../../core/arrays.js';
 import { type SplitName, type Splits, splitNames, type TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { counted } from '../../core/text.js';
 import { holdOut } from '../data/hold-out.js';
 import { quote } from '../data/table.js';
 import { answerKeys } from './answer-keys.js';
@@ -9,7 +10,7 @@ import { assignIds } from './ids.js';
 import { fold } from './reply.js';
 import { type Rows, readRows } from './rows.js';
 import type { DatasetSettings, GraderName } from './settings.js';
-import { counted, type DatasetTask } from './task.js';
+import type { DatasetTask } from './task.js';
 
 const GRADED_BY: Record<GraderName, string> = {
   label: 'label',

@@ -1,8 +1,10 @@
 import { InputError } from '../../core/errors.js';
+import type { Warn } from '../../core/progress.js';
+import { counted } from '../../core/text.js';
 import { quote } from '../data/table.js';
 import { type DecimalMark, lastNumberIn, parseNumber } from './numbers.js';
 import type { DatasetSettings } from './settings.js';
-import { type AnswerKey, counted, keyOf, type Row, type Warn, warnSkipped } from './task.js';
+import { type AnswerKey, keyOf, type Row, warnSkipped } from './task.js';
 
 /** What programs and people write in a column of numbers where there is none. */
 export function isMissingNumber(text: string): boolean {

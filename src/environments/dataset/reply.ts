@@ -1,9 +1,10 @@
+import { oneLine } from '../../core/text.js';
 import { boxIn } from '../boxed.js';
 import { afterThinking } from '../data/chat.js';
 
 /** Text without the differences that nobody means: case, spacing, and Unicode's twin characters. */
 export function fold(text: string): string {
-  return text.normalize('NFKC').toLowerCase().replace(/\s+/g, ' ').trim();
+  return oneLine(text.normalize('NFKC').toLowerCase());
 }
 
 function inAnswerTags(text: string): string | undefined {

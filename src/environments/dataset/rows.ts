@@ -1,15 +1,17 @@
 import { groupBy } from '../../core/arrays.js';
 import type { SplitName } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
 import type { Conversation } from '../../core/model.js';
+import type { Warn } from '../../core/progress.js';
 import { isChat, toMessages, toTools, unstringify } from '../data/chat.js';
 import { readRecords } from '../data/records.js';
 import { findSplitFiles, splitNamed } from '../data/split-files.js';
-import { type Fields, isFields, placeOf, quote, type Table } from '../data/table.js';
+import { type Fields, placeOf, quote, type Table } from '../data/table.js';
 import { type Columns, cellOf, expectedColumns, findColumns, flatten } from './columns.js';
 import { finalAnswer } from './reply.js';
 import type { DatasetSettings } from './settings.js';
-import { type Row, type Warn, warnSkipped } from './task.js';
+import { type Row, warnSkipped } from './task.js';
 
 const SPREADSHEET_ERROR = /^#(N\/A|DIV\/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|ERROR!)$/;
 
@@ -32,7 +34,7 @@ function textOf(cell: unknown): string {
 
 /** A list of plain values means that any one of them is right. */
 function answersIn(cell: unknown): Pick<Row, 'answers' | 'solution'> {
-  const isList = Array.isArray(cell) && !cell.some((item) => isFields(item) || Array.isArray(item));
+  const isList = Array.isArray(cell) && !cell.some((item) => isObject(item) || Array.isArray(item));
   const texts = (isList ? cell : [cell]).map(textOf).filter((text) => text && !SPREADSHEET_ERROR.test(text));
   const answers = texts.map((text) => finalAnswer(text) || text);
   if (texts[0] === undefined || texts[0] === answers[0]) return { answers };

@@ -1,5 +1,7 @@
 import type { SplitName, Task } from '../../core/environment.js';
 import type { Conversation } from '../../core/model.js';
+import type { Warn } from '../../core/progress.js';
+import { counted } from '../../core/text.js';
 import type { GraderName } from './settings.js';
 
 export interface Chat extends Conversation {
@@ -36,12 +38,6 @@ export interface Row extends Pick<DatasetTask, 'prompt' | 'family' | 'solution' 
   split?: SplitName;
   /** One or more. */
   answers: string[];
-}
-
-export type Warn = (message: string) => void;
-
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** One warning for all the rows that were left out for one reason. */

@@ -1,7 +1,9 @@
 // The checklists that a record gives, and the one that stands in where it gives none.
+
+import { isObject } from '../../core/json.js';
 import { callText } from '../../core/tools.js';
 import { unstringify } from '../data/chat.js';
-import { type Fields, isFields } from '../data/table.js';
+import type { Fields } from '../data/table.js';
 import { checkChecklist, itemSchema } from '../judge/checklist.js';
 import type { ChecklistItem } from '../judge/index.js';
 import { splitThinking } from '../judge/thinking.js';
@@ -26,7 +28,7 @@ export function readChecklist(given: unknown, name: string): ChecklistItem[] | u
   const items: unknown[] = [unstringify(given) ?? []].flat();
   if (items.length === 0) return undefined;
   return checkChecklist(
-    items.map((item) => (isFields(item) ? knownFields(item) : item)),
+    items.map((item) => (isObject(item) ? knownFields(item) : item)),
     name,
   );
 }

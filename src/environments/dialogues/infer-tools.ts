@@ -1,6 +1,7 @@
 import { groupBy } from '../../core/arrays.js';
+import { isObject } from '../../core/json.js';
 import type { ToolCall, ToolDescriptions } from '../../core/model.js';
-import { type Fields, isFields } from '../data/table.js';
+import type { Fields } from '../data/table.js';
 
 function typeOf(value: unknown): string {
   if (value === null) return 'null';
@@ -18,7 +19,7 @@ function membersOf(objects: readonly Fields[]): Fields {
 /** Names and types only. A list of the values seen would give answers away. */
 function schemaOf(values: readonly unknown[]): Fields {
   const types = [...new Set(values.map(typeOf))];
-  const objects = values.filter(isFields);
+  const objects = values.filter(isObject);
   return {
     ...(types.length > 0 && { type: types.length === 1 ? types[0] : types }),
     ...(objects.length > 0 && membersOf(objects)),
@@ -28,7 +29,7 @@ function schemaOf(values: readonly unknown[]): Fields {
 
 /** Tools whose schemas fit all of these calls that can be read. An argument is required if every call has it. */
 export function inferTools(calls: readonly ToolCall[]): ToolDescriptions {
-  const readable = calls.filter((call) => isFields(call.arguments) && /^\P{C}+$/u.test(call.name));
+  const readable = calls.filter((call) => isObject(call.arguments) && /^\P{C}+$/u.test(call.name));
   const entries = [...groupBy(readable, ({ name }) => name)]
     // In the order of first use, the list would hint at the first chat's calls.
     .sort(([left], [right]) => (left < right ? -1 : 1))

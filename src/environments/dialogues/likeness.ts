@@ -1,14 +1,12 @@
 // How like the log a turn is, from 0 to 1, with no model to judge it.
-import { groupBy, sum } from '../../core/arrays.js';
+import { sum } from '../../core/arrays.js';
 import { fieldsOf } from '../../core/json.js';
 import type { ToolCall } from '../../core/model.js';
 import { canonicalJson } from '../../core/tools.js';
+import { overlapF1 } from '../dataset/f1.js';
 
 function f1(given: readonly string[], wanted: readonly string[]): number {
-  if (given.length + wanted.length === 0) return 1;
-  const available = groupBy(wanted, (part) => part);
-  const shared = given.filter((part) => available.get(part)?.pop() !== undefined).length;
-  return (2 * shared) / (given.length + wanted.length);
+  return given.length + wanted.length === 0 ? 1 : overlapF1(given, wanted);
 }
 
 /** Scripts that are written without spaces count by the character. */

@@ -1,9 +1,9 @@
 // One logged chat.
 import { InputError } from '../../core/errors.js';
-import { fieldsOf } from '../../core/json.js';
+import { fieldsOf, isObject } from '../../core/json.js';
 import type { ToolDescriptions } from '../../core/model.js';
 import { isChat, toMessages, toTools, unstringify } from '../data/chat.js';
-import { type DataRecord, type Fields, isFields, placeOf, quote } from '../data/table.js';
+import { type DataRecord, type Fields, placeOf, quote } from '../data/table.js';
 import type { ChecklistItem } from '../judge/index.js';
 import { readChecklist } from './checklists.js';
 import { fieldNamed } from './fields.js';
@@ -52,7 +52,7 @@ function toolsOf(fields: Fields, place: string): ToolDescriptions | undefined {
     const described = fieldsOf(fieldsOf(tool).function);
     const { name, description } = described;
     const inputSchema = unstringify(fieldNamed(described, 'parameters', 'input_schema'));
-    if (typeof name !== 'string' || name === '' || !isFields(inputSchema ?? {})) {
+    if (typeof name !== 'string' || name === '' || !isObject(inputSchema ?? {})) {
       throw new InputError(`${place}: tool ${index + 1} is wrong. Write {"name": "…", "parameters": {a JSON Schema}}.`);
     }
     return [name, { ...(typeof description === 'string' && { description }), inputSchema }];

@@ -1,8 +1,9 @@
 // One question, in the official layout or in Hugging Face's.
 import { z } from 'zod';
 import { at } from '../../core/arrays.js';
+import { isObject } from '../../core/json.js';
 import { unstringify } from '../data/chat.js';
-import { type DataRecord, errorAt, isFields, quote } from '../data/table.js';
+import { type DataRecord, errorAt, quote } from '../data/table.js';
 import type { Paragraph } from './corpus.js';
 
 const text = z.union([z.string(), z.number()]).transform((value) => String(value).trim());
@@ -18,7 +19,7 @@ const factTitles = z.union([
   z.object({ title: z.array(text) }).transform(({ title }) => title),
 ]);
 
-export interface Question {
+interface Question {
   id: string | undefined;
   prompt: string;
   /** Empty in the official test file. */
@@ -37,7 +38,7 @@ export function questionOf({ fields, key, line }: DataRecord, number: number, fi
   const golds = answers.safeParse(fields.answer ?? []).data;
   if (!golds) throw wrong('has an "answer" that is not text. Give a string, or a list of accepted strings.');
   const given = unstringify(fields.context);
-  const context = (isFields(given) ? columns : pairs).safeParse(given).data;
+  const context = (isObject(given) ? columns : pairs).safeParse(given).data;
   if (!context) {
     const layouts = '[[title, [sentences]], …], or as {"title": […], "sentences": [[…], …]} with lists of one length';
     throw wrong(`has ${given === undefined ? 'no' : 'a wrong'} "context". Write it as ${layouts}.`);

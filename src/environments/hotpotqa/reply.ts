@@ -1,6 +1,6 @@
+import { isObject } from '../../core/json.js';
 import { boxIn } from '../boxed.js';
 import { unstringify } from '../data/chat.js';
-import { isFields } from '../data/table.js';
 
 /** The search tool's input, not yet checked; a call that cannot be made; or the final answer. */
 export type Move = { search: unknown } | { mistake: string } | { answer: string; boxed: boolean };
@@ -18,7 +18,7 @@ function withoutThinking(reply: string): string {
 
 function parseCall(json: string): Move {
   const call = unstringify(json);
-  if (!isFields(call)) return { mistake: 'That call is not one JSON object.' };
+  if (!isObject(call)) return { mistake: 'That call is not one JSON object.' };
   if (call.name !== 'search') return { mistake: 'The only tool is search.' };
   return { search: unstringify(call.arguments ?? call.parameters) };
 }

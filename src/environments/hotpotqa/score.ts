@@ -1,5 +1,7 @@
 // The answer reward of Experiential Reinforcement Learning. It normalises as HotpotQA's own script does, deleting ASCII
 // punctuation alone, so that scores match published ones. The `dataset` environment's F1 is more forgiving.
+import { oneLine } from '../../core/text.js';
+import { overlapF1 } from '../dataset/f1.js';
 
 const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]/g;
 const ARTICLE = /(?<![\p{L}\p{N}])(?:a|an|the)(?![\p{L}\p{N}])/gu;
@@ -8,20 +10,13 @@ const LEAST_REWARDED = 0.3;
 
 function normalise(text: string): string {
   const lower = text.normalize().toLowerCase();
-  return lower.replace(ASCII_PUNCTUATION, '').replace(ARTICLE, ' ').replace(/\s+/g, ' ').trim();
+  return oneLine(lower.replace(ASCII_PUNCTUATION, '').replace(ARTICLE, ' '));
 }
 
 function f1Of(given: string, gold: string): number {
   if (given === gold) return 1;
   if (ALL_OR_NOTHING.has(given) || ALL_OR_NOTHING.has(gold)) return 0;
-  const [words, unmatched] = [given.split(' '), gold.split(' ')];
-  const total = words.length + unmatched.length;
-  let shared = 0;
-  for (const word of words) {
-    const index = unmatched.indexOf(word);
-    if (index !== -1) shared += unmatched.splice(index, 1).length;
-  }
-  return (2 * shared) / total;
+  return overlapF1(given.split(' '), gold.split(' '));
 }
 
 export interface Score {

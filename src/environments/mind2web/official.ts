@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { at } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
-import { isFields } from '../data/table.js';
+import { isObject } from '../../core/json.js';
 import { oneLine } from './action.js';
 import { type Attributes, elementOf, isInteractive, type PageElement } from './element.js';
 import { checked, optionalText, recordedAction, text, words } from './fields.js';
@@ -24,7 +24,7 @@ function fromJson(value: unknown): unknown {
 
 function attributesOf(given: unknown, context: z.RefinementCtx): Attributes {
   const fields = fromJson(given ?? {});
-  if (!isFields(fields)) {
+  if (!isObject(fields)) {
     context.addIssue('expected a JSON object, or one in a string');
     return z.NEVER;
   }

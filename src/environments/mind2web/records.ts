@@ -1,6 +1,7 @@
 import { InputError } from '../../core/errors.js';
+import { isObject } from '../../core/json.js';
 import { type StreamOptions, streamObjects } from '../data/json-stream.js';
-import { type Fields, isFields, placeOf, quote } from '../data/table.js';
+import { type Fields, placeOf, quote } from '../data/table.js';
 import { readDerived } from './derived.js';
 import { readOfficial } from './official.js';
 import type { Recording, Settings } from './task.js';
@@ -34,7 +35,7 @@ export async function* readRecordings(
     for (const record of wrapped ?? [fields]) {
       // The number matters too, since an official file is all on one line.
       const place = `${wrapped ? file : placeOf(file, line)}, record ${++count}`;
-      if (!isFields(record)) throw new InputError(`${place} is not an object. Correct or remove it.`);
+      if (!isObject(record)) throw new InputError(`${place} is not an object. Correct or remove it.`);
       yield { ...readRecord(record, place, view), place };
     }
   }

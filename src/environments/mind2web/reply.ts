@@ -1,5 +1,6 @@
+import { isObject } from '../../core/json.js';
 import { afterThinking, unstringify } from '../data/chat.js';
-import { type Fields, isFields } from '../data/table.js';
+import type { Fields } from '../data/table.js';
 import { type Action, actionOf } from './action.js';
 
 export interface Move extends Action {
@@ -18,7 +19,7 @@ const scalar = (value: unknown): string =>
 
 function fromFields(outer: Fields): Move | undefined {
   const inner = unstringify(outer.arguments ?? outer.parameters);
-  const fields = isFields(inner) ? inner : outer;
+  const fields = isObject(inner) ? inner : outer;
   const action = actionOf(scalar(fields.op ?? outer.name), scalar(fields.value));
   const node = scalar(fields.backend_node_id ?? fields.target_bnid).trim();
   const ref = scalar(fields.ref).replace(/[[\]\s]/g, '');
@@ -34,7 +35,7 @@ function fromCommand(command: string): Move | undefined {
 
 function fromText(text: string): Move | undefined {
   const value = unstringify(text);
-  return isFields(value) ? fromFields(value) : fromCommand(text.trim());
+  return isObject(value) ? fromFields(value) : fromCommand(text.trim());
 }
 
 /** The first action block, or else the whole reply: JSON, a call or a command such as `TYPE e3 Boston`. */

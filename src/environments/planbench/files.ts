@@ -1,8 +1,10 @@
 // Finds the problems that --data names, and the domain of each.
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve, sep } from 'node:path';
+import { sharedLength } from '../../core/arrays.js';
 import type { SplitName } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import type { Warn } from '../../core/progress.js';
 import { ARCHIVE } from '../data/archives.js';
 import { readTree, type TreeFile } from '../data/file-tree.js';
 import { isSplitAround, splitNamed } from '../data/split-files.js';
@@ -32,8 +34,6 @@ export interface FoundProblem {
   statement: string;
   rules: string;
 }
-
-type Warn = (message: string) => void;
 
 async function readSources(path: string, warn: Warn): Promise<{ sources: Source[]; promptFiles: TreeFile[] }> {
   const sources: Source[] = [];
@@ -69,11 +69,6 @@ async function domainsBeside(path: string, warn: Warn): Promise<Source[]> {
     if (domains.length > 0) return domains;
   }
   return [];
-}
-
-function sharedLength(left: readonly string[], right: readonly string[]): number {
-  const differs = left.findIndex((part, index) => part !== right[index]);
-  return differs === -1 ? left.length : differs;
 }
 
 function sectionsOf({ sections }: Definition, heads: readonly string[]): string {

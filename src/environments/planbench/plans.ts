@@ -1,7 +1,8 @@
 // Reads the actions in a reply, and carries them out.
 import { at } from '../../core/arrays.js';
+import { isObject } from '../../core/json.js';
 import { unstringify } from '../data/chat.js';
-import { isFields, quote } from '../data/table.js';
+import { quote } from '../data/table.js';
 import type { Action } from '../pddl/domain.js';
 import type { State } from '../pddl/relation.js';
 import type { Move, Simulator } from '../pddl/simulator.js';
@@ -23,7 +24,7 @@ export const argumentsOf = ({ parameters }: Action): string[] => parameters.map(
 /** A tool call as a line with its action. Arguments that are not named as in the domain are taken in their order. */
 function lineForCall(json: string, simulator: Simulator): string {
   const call = unstringify(json);
-  if (!isFields(call) || typeof call.name !== 'string') return json;
+  if (!isObject(call) || typeof call.name !== 'string') return json;
   const given = Object.entries(unstringify(call.arguments ?? call.parameters) ?? {});
   const action = actionNamed(call.name, simulator);
   const keys = action ? argumentsOf(action) : [];
@@ -98,7 +99,7 @@ function moveFor([name = '', ...names]: readonly string[], simulator: Simulator,
   return unmet.length > 0 ? `it needs ${unmet.join(' ')}` : { action, objects };
 }
 
-export interface Attempt {
+interface Attempt {
   state: State;
   /** Those that were made. */
   moves: Move[];

@@ -2,10 +2,10 @@
 import { groupBy } from '../../core/arrays.js';
 import type { SplitName, Splits, TaskSource } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import type { Warn } from '../../core/progress.js';
 import { benchmarkSplits, describeSizes } from '../data/hold-out.js';
 import { placeOf, quote } from '../data/table.js';
 import { readText } from '../data/text.js';
-import type { Warn } from '../dataset/task.js';
 import { findLevelFiles, type LevelFile } from './level-files.js';
 import { type Settings, type SokobanTask, taskOn } from './task.js';
 import { type Level, parseLevels } from './xsb.js';

@@ -1,5 +1,5 @@
 // A* search for a win in the fewest moves.
-import { at } from '../../core/arrays.js';
+import { at, sum } from '../../core/arrays.js';
 import { MOVES, type Move } from '../grid-game.js';
 import { cellsWith, isBox, isGoal, isPlayer, offsetsOf } from './level.js';
 
@@ -71,7 +71,7 @@ export function shortestWin(map: string, maxMoves: number, maxPositions = MAX_PO
   };
 
   const boxes = cellsWith(map, isBox);
-  const needed = boxes.reduce((total, cell) => total + pushesFrom(cell), 0);
+  const needed = sum(boxes.map(pushesFrom));
   add({ player: at(cellsWith(map, isPlayer), 0), boxes: character(...boxes), used: 0, needed });
   for (const queue of queues) {
     for (let node = queue.pop(); node; node = queue.pop()) {

@@ -8,7 +8,17 @@ import { adam, type Network, network } from '../../control/tracing/networks.js';
 import type { Tensor } from '../../control/tracing/tensor.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
 import { at, range } from '../../core/arrays.js';
-import { count, discountOf, falling, networkSettings, rateAt, replaySettings, share, widthsOf } from './settings.js';
+import {
+  count,
+  discountOf,
+  falling,
+  networkSettings,
+  rateAt,
+  replayScheduleOf,
+  replaySettings,
+  share,
+  widthsOf,
+} from './settings.js';
 
 export const dqnSettings = networkSettings({ learningRate: 2e-3, batch: 32, settleSteps: 50_000 }).extend({
   ...replaySettings({ updateEvery: 2, targetRate: 0.05 }),
@@ -20,10 +30,10 @@ export const dqnSettings = networkSettings({ learningRate: 2e-3, batch: 32, sett
   maxGradNorm: z.number().positive().default(1.5).describe("Limit on the gradient's norm"),
 });
 
-export type DqnSettings = z.output<typeof dqnSettings>;
+type DqnSettings = z.output<typeof dqnSettings>;
 
 /** What a method built on DQN may change. */
-export interface DqnChanges {
+interface DqnChanges {
   takeovers?: ReplaySchedule['takeovers'];
   /** The weight of each action's value in the prediction. By default, 1 for the action that was taken. */
   credit?(batch: Steps, clock: Tensor): Tensor;
@@ -34,20 +44,13 @@ export interface DqnChanges {
 }
 
 /** A network's first output is the state's value, and the rest are advantages. */
-export function duelingValues(outputs: Tensor): Tensor {
+function duelingValues(outputs: Tensor): Tensor {
   const advantages = outputs.slice(1);
   return advantages.add(outputs.slice(0, 1).sub(advantages.mean(1)));
 }
 
 export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, changes: DqnChanges = {}): Rule {
-  const {
-    replaySize,
-    batch,
-    learnAfter,
-    updateEvery,
-    priorityExponent: exponent,
-    priorityCorrection: correction,
-  } = settings;
+  const { priorityExponent: exponent, priorityCorrection: correction } = settings;
   const widths = widthsOf(settings, spaces.observations, spaces.actions + 1);
   const online = range(settings.twins ? 2 : 1).map(() => network(tracer, widths));
   const targets = online.map((one) => one.copy());
@@ -58,12 +61,7 @@ export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, c
 
   return {
     schedule: {
-      kind: 'replay',
-      size: Math.max(replaySize, batch),
-      batch,
-      after: learnAfter,
-      every: updateEvery,
-      updates: 1,
+      ...replayScheduleOf(settings),
       priorities: exponent > 0 ? { exponent, correction, offset: 0.01 } : undefined,
       takeovers: changes.takeovers,
     },

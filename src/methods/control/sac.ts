@@ -6,7 +6,7 @@ import { adam, type Network, network } from '../../control/tracing/networks.js';
 import type { Tensor } from '../../control/tracing/tensor.js';
 import type { Tracer } from '../../control/tracing/tracer.js';
 import { at } from '../../core/arrays.js';
-import { discountOf, networkSettings, rateAt, replaySettings, widthsOf } from './settings.js';
+import { discountOf, networkSettings, rateAt, replayScheduleOf, replaySettings, widthsOf } from './settings.js';
 
 export const sacSettings = networkSettings({ learningRate: 1e-3, batch: 64, settleSteps: 0 }).extend(
   replaySettings({ updateEvery: 1, targetRate: 0.0075 }),
@@ -14,7 +14,6 @@ export const sacSettings = networkSettings({ learningRate: 1e-3, batch: 64, sett
 
 export function sacRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof sacSettings>): Rule {
   const { observations, actions } = spaces;
-  const { replaySize, batch, learnAfter, updateEvery } = settings;
   const actor = network(tracer, widthsOf(settings, observations, 2 * actions));
   const critics = [0, 1].map(() => network(tracer, widthsOf(settings, observations + actions, 1)));
   const targets = critics.map((critic) => critic.copy());
@@ -40,17 +39,10 @@ export function sacRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeo
     judges.map((judge) => judge(observation.concat(action))).reduce((a, b) => a.min(b));
 
   return {
-    schedule: {
-      kind: 'replay',
-      size: Math.max(replaySize, batch),
-      batch,
-      after: learnAfter,
-      every: updateEvery,
-      updates: 1,
-    },
+    schedule: replayScheduleOf(settings),
     act: (observation) => actor(observation).slice(0, actions).tanh(),
     explore: (observation, clock) =>
-      draw(observation).action.toward(tracer.uniform(1, actions).mul(2).sub(1), clock.lt(learnAfter)),
+      draw(observation).action.toward(tracer.uniform(1, actions).mul(2).sub(1), clock.lt(settings.learnAfter)),
     learn({ observation, action, reward, next, ended }, clock) {
       const rate = rateAt(clock, settings);
       const temperature = logTemperature.value.exp();

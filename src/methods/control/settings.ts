@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { ReplaySchedule } from '../../control/rule.js';
 import type { Operand, Tensor } from '../../control/tracing/tensor.js';
 import { range } from '../../core/arrays.js';
 
@@ -33,6 +34,20 @@ export const replaySettings = (usual: { updateEvery: number; targetRate: number 
   updateEvery: count.default(usual.updateEvery).describe('Simulator steps between updates'),
   targetRate: share.default(usual.targetRate).describe('How far a target network moves at each update'),
 });
+
+export function replayScheduleOf(
+  settings: Record<'replaySize' | 'batch' | 'learnAfter' | 'updateEvery', number>,
+): ReplaySchedule {
+  const { replaySize, batch, learnAfter, updateEvery } = settings;
+  return {
+    kind: 'replay',
+    size: Math.max(replaySize, batch),
+    batch,
+    after: learnAfter,
+    every: updateEvery,
+    updates: 1,
+  };
+}
 
 export function widthsOf({ width, layers }: NetworkSettings, inputs: number, outputs: number): number[] {
   return [inputs, ...range(layers).map(() => width), outputs];

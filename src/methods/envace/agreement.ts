@@ -1,6 +1,7 @@
 // How well imagined results agree with real ones.
 import type { Episode, Rehearsal, ToolUse } from '../../core/episode.js';
 import type { ToolCall } from '../../core/model.js';
+import { oneLine } from '../../core/text.js';
 import { callKey, canonicalJson, resultText } from '../../core/tools.js';
 import { overlapF1 } from '../../environments/dataset/f1.js';
 import { shallowJson } from '../../models/bounded.js';
@@ -37,7 +38,7 @@ export function observe(group: readonly Episode[]): void {
 
 function plain(text: string): string {
   const value = shallowJson(text);
-  return typeof value === 'object' ? canonicalJson(value) : text.trim().replace(/\s+/g, ' ');
+  return typeof value === 'object' ? canonicalJson(value) : oneLine(text);
 }
 
 const wordsOf = (text: string): string[] => text.toLowerCase().match(/-?[\p{L}\p{N}_]+(?:\.\d+)?/gu) ?? [];

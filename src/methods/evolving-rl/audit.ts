@@ -1,5 +1,6 @@
 // Catches the broken text that an extractor drifts into when its skills are rewarded whatever they say.
 import { groupBy } from '../../core/arrays.js';
+import { oneLine } from '../../core/text.js';
 
 const UNPRINTABLE = /[^\P{Cc}\t\r\n]|[\p{Cf}\p{Cs}\p{Co}\p{Cn}\uFFFD]/u;
 /** Modifier and combining marks, then small, full-width, half-width and mathematical forms. */
@@ -33,7 +34,7 @@ export function faultOf(skill: string, asciiOnly: boolean): string | undefined {
   // Composed first, so that an accent is judged alike however it was encoded.
   const composed = skill.normalize('NFC');
   const text = asciiOnly ? composed : composed.replace(WIDE_PUNCTUATION, '.');
-  const collapsed = text.replace(/\s+/g, ' ').trim();
+  const collapsed = oneLine(text);
   const words = collapsed.toLowerCase().split(' ');
   if (collapsed === '') return 'It is empty.';
   if (UNPRINTABLE.test(text) || LOOK_ALIKE.test(text)) return 'It has an invisible or look-alike character.';

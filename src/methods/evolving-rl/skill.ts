@@ -1,5 +1,7 @@
 // A skill as the full prompt asks for it: one JSON object, which the solver is shown as Markdown.
-import { oneLine } from '../../memory/render.js';
+
+import { isObject, type JsonObject, tryJson } from '../../core/json.js';
+import { oneLine } from '../../core/text.js';
 
 const SECTIONS = {
   metadata: 'About',
@@ -15,15 +17,9 @@ const SECTIONS = {
 const FIELDS = ['name', 'description', ...Object.keys(SECTIONS)];
 const MAX_DEPTH = 4;
 
-type Fields = Record<string, unknown>;
-
-function objectIn(text: string): Fields[] {
-  try {
-    const value: unknown = JSON.parse(text);
-    return typeof value === 'object' && value !== null && !Array.isArray(value) ? [value as Fields] : [];
-  } catch {
-    return [];
-  }
+function objectIn(text: string): JsonObject[] {
+  const value = tryJson(text);
+  return isObject(value) ? [value] : [];
 }
 
 /** The outermost balanced braces. One that never closes, as prose may have, hides nothing after it. */
@@ -46,7 +42,7 @@ function bracedSpans(text: string): string[] {
 }
 
 /** Of the objects in a reply, the one with the most known fields, then the longest, then the last. */
-function bestObject(reply: string): Fields | undefined {
+function bestObject(reply: string): JsonObject | undefined {
   const fenced = [...reply.matchAll(/```(?:json)?(.*?)```/gis)].map(([, block = '']) => block.trim());
   const candidates = [...fenced, ...bracedSpans(reply)].flatMap((text) =>
     objectIn(text).map((fields) => ({

@@ -4,7 +4,7 @@ import type { Task } from '../../core/environment.js';
 import { chatsOf, replyOf, type ScoredEpisode } from '../../core/episode.js';
 import type { Message } from '../../core/model.js';
 import { fill, placeholdersOf } from '../../core/templates.js';
-import { abridge } from '../../memory/render.js';
+import { abridge } from '../../core/text.js';
 import { withCallsAsText } from '../../models/plain-tools.js';
 import type { MethodContext } from '../../runs/method.js';
 
@@ -47,7 +47,7 @@ export function withoutReasoning(text: string): string {
     .trim();
 }
 
-export type EpisodeFields = Record<string, string>;
+type EpisodeFields = Record<string, string>;
 
 /** What a template may say about an episode. */
 export function fieldsOf(

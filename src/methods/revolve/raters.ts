@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { warnOnce } from '../../core/progress.js';
 import type { Random } from '../../core/random.js';
 import { logistic, nextPair, type Tags } from '../../evolution/preferences.js';
 import type { Inbox } from '../../runs/inbox.js';
@@ -56,12 +57,9 @@ export async function peoplesRatings(
   { onProgress, signal }: Pick<MethodContext, 'onProgress' | 'signal'>,
 ) {
   const round = { ...asked, others: asked.others.filter((id) => existsSync(clipFile(inbox, id))) };
-  const warned = new Set<string>();
+  const warn = warnOnce(onProgress);
   const read = (): Promise<Rating[]> =>
-    readRatings(join(inbox.folder, RATING_FILES.ratings), (message) => {
-      if (!warned.has(message)) onProgress({ kind: 'warning', message: `${message} It is left out.` });
-      warned.add(message);
-    });
+    readRatings(join(inbox.folder, RATING_FILES.ratings), (message) => warn(`${message} It is left out.`));
   let ratings = await read();
   if (stillWanted(round, ratings) > 0) {
     await writeForRating(join(inbox.folder, RATING_FILES.round), round);

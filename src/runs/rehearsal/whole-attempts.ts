@@ -7,14 +7,14 @@ import { range } from '../../core/arrays.js';
 import { unlessOverrun } from '../../core/errors.js';
 import { appendToPrompt, type GenerateRequest, type Message } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
+import { abridge } from '../../core/text.js';
 import { faultOfCall, resultText } from '../../core/tools.js';
-import { abridge } from '../../memory/render.js';
 import type { Backstage, Understudy } from '../attempt.js';
 import type { RunSettings } from '../settings.js';
 import { prompts } from './prompts.js';
 import { imaginedTurns, rehearse, showChat } from './rehearser.js';
 
-export type WholeAttemptSettings = Pick<RunSettings, 'rehearsals' | 'rehearsalOrder' | 'rehearsalTurns'> & {
+type WholeAttemptSettings = Pick<RunSettings, 'rehearsals' | 'rehearsalOrder' | 'rehearsalTurns'> & {
   /** A small model cannot assess or sum up, so it is shown its attempts as they were. */
   compact: boolean;
 };

@@ -21,10 +21,9 @@ import { handsSchema, turnWheel, WHEEL } from '../../runs/wheel.js';
 import type { Question } from './api.js';
 import { pictures } from './pictures.js';
 import { populationOf } from './populations.js';
-import { bodyOf, queryOf } from './requests.js';
+import { bodyOf, named, queryOf } from './requests.js';
 import type { FoundRun, RunFinder } from './run-finder.js';
 
-const named = z.object({ run: z.string() });
 const clipFile = z.object({ clips: z.array(z.object({ ...pictures, ending: z.string().optional() })) });
 const givenRating = ratingSchema.omit({ at: true, simulated: true }).extend(named.shape);
 

@@ -2,7 +2,7 @@
 // taken long enough, so no request's time or memory depends on the length of the run.
 import { z } from 'zod';
 import type { Reply } from '../../core/model.js';
-import { clip, oneLine } from '../../memory/render.js';
+import { clip, oneLine } from '../../core/text.js';
 import type { EpisodeHead, EpisodePage, EpisodeRow, Phase } from './api.js';
 import { episodeIn, episodesAt } from './episode-lines.js';
 import type { FoundRun } from './run-finder.js';

@@ -2,10 +2,9 @@ import { type Context, Hono } from 'hono';
 import { z } from 'zod';
 import { candidatesOf, evolutionOf } from './evolution-files.js';
 import { pairing, replayOf, replaysOf } from './replays.js';
-import { queryOf } from './requests.js';
+import { named, queryOf } from './requests.js';
 import type { RunFinder } from './run-finder.js';
 
-const named = z.object({ run: z.string() });
 const dated = z.object({ generation: z.coerce.number().int() });
 
 /** Each file has its own route, so that one which is damaged does not hide the others. */

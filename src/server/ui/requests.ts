@@ -1,7 +1,10 @@
 import type { Context } from 'hono';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { InputError } from '../../core/errors.js';
 import { describeIssues } from '../../runs/checks.js';
+
+/** Of a request that names a run. */
+export const named = z.object({ run: z.string() });
 
 function checked<T>(schema: z.ZodType<T>, given: unknown): T {
   const result = schema.safeParse(given);

@@ -7,13 +7,12 @@ import { episodeFilter, phase, rolesIn, searchEpisodes } from './episode-search.
 import { viewEpisode } from './episode-view.js';
 import type { Memories } from './memories.js';
 import { MetricsReader } from './metrics-reader.js';
-import { queryOf } from './requests.js';
+import { named, queryOf } from './requests.js';
 import type { RunFinder } from './run-finder.js';
 import { groupSeeds } from './run-groups.js';
 import { curvesOf, summaryOf } from './run-summary.js';
 
 const whole = z.coerce.number().int().min(0);
-const named = z.object({ run: z.string() });
 
 async function overviewOf(finder: RunFinder, reader: MetricsReader, memories: Memories): Promise<Overview> {
   const found = await finder.all();

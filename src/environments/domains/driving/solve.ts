@@ -1,3 +1,4 @@
+import { clamp } from '../../../core/arrays.js';
 import { WON } from '../../../core/domain.js';
 import { CAR, LANE_WIDTH, STEP_SECONDS } from './car.js';
 import type { Controls, RouteLevel } from './level.js';
@@ -39,7 +40,7 @@ export function carefully(view: View, { cruise, wary }: Style): Controls {
   if (ahead && offset < 2.2) limits.push(approach(ahead.distance - lag - (passes ? 1 : 9), ahead.speed * 0.6));
   if (passes && offset < 2.2) limits.push(8);
 
-  const wanted = Math.max(Math.min(0.15 * ((passes ? LANE_WIDTH : 0) - offset), 0.4), -0.4) * Math.min(1, 6 / speed);
+  const wanted = clamp(0.15 * ((passes ? LANE_WIDTH : 0) - offset), -0.4, 0.4) * Math.min(1, 6 / speed);
   const turn = bend + (wanted - heading) / Math.max(2 * lag, 2.5);
   const change = (Math.min(...limits) - speed) / STEP_SECONDS;
   return {

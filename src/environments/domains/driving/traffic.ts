@@ -1,4 +1,6 @@
 // Everything on the road but the learner's car. It follows a script, and takes no care of anyone.
+
+import { clamp } from '../../../core/arrays.js';
 import { LANE_WIDTH, STEP_SECONDS } from './car.js';
 import type { RouteLevel } from './level.js';
 
@@ -39,7 +41,7 @@ export class OtherCar {
     const isStopping = stop !== undefined && Math.abs(this.along - at) >= stop.after && this.#stood < stop.seconds;
     if (isStopping && this.speed === 0) this.#stood += STEP_SECONDS;
     const change = (isStopping ? -HARD_BRAKING : PULLING_AWAY) * STEP_SECONDS;
-    this.speed = Math.min(Math.max(this.speed + change, 0), speed);
+    this.speed = clamp(this.speed + change, 0, speed);
     this.along += (oncoming ? -1 : 1) * this.speed * STEP_SECONDS;
   }
 }

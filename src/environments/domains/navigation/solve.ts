@@ -1,4 +1,4 @@
-import { at } from '../../../core/arrays.js';
+import { at, clamp } from '../../../core/arrays.js';
 import { type FieldLevel, isFree, isInside, type Move, type Point, RADIUS, SPEED, touches } from './world.js';
 
 const PITCH = SPEED / 2;
@@ -15,7 +15,7 @@ export function solveField(level: FieldLevel): Move[] | undefined {
     y: origin.y + Math.floor(cell / columns) * PITCH,
   });
   const line = (value: number, from: number, most: number): number =>
-    Math.min(Math.max(Math.round((value - from) / PITCH), 0), most - 1);
+    clamp(Math.round((value - from) / PITCH), 0, most - 1);
 
   const cameFrom = new Int32Array(columns * rows).fill(UNSEEN);
   for (const wall of walls) {
