@@ -14,7 +14,7 @@ function spread(around: Float32Array, part: keyof typeof SHARES, ...name: (strin
   return around.map((value) => value + scale * (random() + random() + random() - 1.5));
 }
 
-export function dot(left: Float32Array, right: Float32Array): number {
+function dot(left: Float32Array, right: Float32Array): number {
   let total = 0;
   for (let index = 0; index < left.length; index++) total += (left[index] as number) * (right[index] as number);
   return total;

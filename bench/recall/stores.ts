@@ -6,9 +6,9 @@ import { type Memory, openMemory } from '../../src/memory/index.js';
 import { type Corpus, DIMENSION, entryOf, intentOf, LESSON, type Query } from './data.js';
 import { openMem0 } from './mem0.js';
 
-export const NEAREST = 10;
+const NEAREST = 10;
 
-export interface Stores {
+interface Stores {
   ours: string;
   theirs: string;
   /** For each query, the entries that a float scan finds nearest. */

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { root } from '../../scripts/lib/processes.js';
 
-export interface Footprint {
+interface Footprint {
   /** What the JavaScript heap holds after a collection. */
   heapMegabytes: number;
   peakMegabytes: number;

@@ -64,7 +64,7 @@ export const environments = new Map<string, Environment>([
 ]);
 
 /** A method or environment, with the name or absolute path that finds it again. */
-export interface Found<T> {
+interface Found<T> {
   value: T;
   source: string;
 }

@@ -16,7 +16,7 @@ import { findEnvironment, findMethod } from './catalog.js';
 import type { CommandContext, EnvironmentFlags, ModelFlags } from './context.js';
 import { formatScore, print, printJson, table } from './terminal.js';
 
-export interface EvalFlags extends EnvironmentFlags, ModelFlags {
+interface EvalFlags extends EnvironmentFlags, ModelFlags {
   run?: string;
   memory?: string;
   skills?: string;

@@ -11,7 +11,7 @@ import { RunFolder } from '../runs/folder.js';
 import { exportSkills } from '../runs/skills.js';
 import { print, printJson } from './terminal.js';
 
-export interface ExportFlags {
+interface ExportFlags {
   as: 'peft' | 'skills' | 'jsonl' | 'code';
   out?: string;
   minReward?: number;

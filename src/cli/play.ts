@@ -10,7 +10,7 @@ import type { CommandContext, EnvironmentFlags } from './context.js';
 import { openNamed } from './tasks.js';
 import { plain, print, printJson } from './terminal.js';
 
-export interface PlayFlags extends EnvironmentFlags {
+interface PlayFlags extends EnvironmentFlags {
   task: string;
   replies?: string;
   seed?: number;

@@ -10,7 +10,7 @@ import { findEnvironment, findMethod } from './catalog.js';
 import type { CommandContext, EnvironmentFlags, ModelFlags } from './context.js';
 import { printResults, shortPath } from './results.js';
 
-export interface TrainFlags extends EnvironmentFlags, ModelFlags, Budget {
+interface TrainFlags extends EnvironmentFlags, ModelFlags, Budget {
   trainer?: string;
   queue?: string;
   preset?: string;
@@ -18,7 +18,7 @@ export interface TrainFlags extends EnvironmentFlags, ModelFlags, Budget {
   out?: string;
 }
 
-export type ResumeFlags = Omit<TrainFlags, 'preset' | 'seed' | 'seeds' | 'out'>;
+type ResumeFlags = Omit<TrainFlags, 'preset' | 'seed' | 'seeds' | 'out'>;
 
 function runOne(
   options: TrainOptions & { out: string },

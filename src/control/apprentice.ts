@@ -9,7 +9,7 @@ import { columnsOf, type RolloutSchedule, type TracedRule } from './rule.js';
 /** The rule's numbers are no longer numbers. */
 export class DivergedError extends RunError {}
 
-export interface ApprenticeState {
+interface ApprenticeState {
   steps: number;
   updates: number;
   fill: Fill;

@@ -11,7 +11,7 @@ export interface Position {
   actions: ControlAction[];
 }
 
-export interface Move {
+interface Move {
   proposed: number[];
   /** A driver's action, taken in its place. */
   takeover?: ControlAction;

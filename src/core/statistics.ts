@@ -11,7 +11,7 @@ export interface Score {
 }
 
 /** One task's value. Tasks of one cluster are not taken as independent. */
-export interface Observation {
+interface Observation {
   value: number;
   cluster?: string;
   imagined?: true;

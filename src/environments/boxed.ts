@@ -1,4 +1,4 @@
-export interface Box {
+interface Box {
   /** Where `\boxed` stands in the text. */
   index: number;
   /** Without LaTeX's `\text{}`. */

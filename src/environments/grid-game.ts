@@ -24,7 +24,7 @@ export interface Position {
   after(move: Move): { position: Position; account: string } | undefined;
 }
 
-export interface GridRules<T extends Task> {
+interface GridRules<T extends Task> {
   start(task: T): Position;
   maxMoves(task: T): number;
   /** Completes "You used all 8 moves without …". */

@@ -2,7 +2,7 @@
 import { between, type Random } from '../core/random.js';
 import { syntaxTreeOf } from './program.js';
 
-export interface Constant {
+interface Constant {
   name: string;
   value: number;
   /** It is written with no point and no exponent, and so may be a count. */

@@ -6,7 +6,7 @@ type Highs = Awaited<ReturnType<typeof import('highs').default>>;
 type Matrix = readonly (readonly number[])[];
 
 /** Of a zero-sum game in which the row player wants the payoff high. */
-export interface Equilibrium {
+interface Equilibrium {
   rows: number[];
   columns: number[];
   value: number;

@@ -24,7 +24,7 @@ function drawn<T>(items: readonly T[], worthOf: (item: T) => number, temperature
 export const ranked = (members: readonly string[], fitness: Fitness): string[] =>
   members.toSorted((left, right) => fitness(right) - fitness(left));
 
-export interface Breeding {
+interface Breeding {
   crossover: number;
   temperature: number;
   /** A second parent is then drawn by its distance from the first, with the weight `diversity`, and by its fitness. */

@@ -3,7 +3,7 @@ import { clamp } from '../core/arrays.js';
 import { type Domain, type Scenery, type Shape, type Simulation, WON } from '../core/domain.js';
 import { failureOf, ProgramError } from './program.js';
 
-export const OUT_OF_TIME = 'ran out of time';
+const OUT_OF_TIME = 'ran out of time';
 
 /** How one episode went. */
 export interface Play {

@@ -13,7 +13,7 @@ export interface Tags {
 }
 
 /** Whoever has not been compared stands at 0. */
-export type Strengths = Map<string, number>;
+type Strengths = Map<string, number>;
 
 const LEFT_SHARE = { left: 1, tie: 0.5, right: 0 };
 /** Of the normal prior on a strength, which keeps one that has never lost from running off. */

@@ -53,7 +53,7 @@ export function mutatingProposer({ repairs }: { repairs: number }): Proposer {
   return (brief) => tried(brief, repairs, (seed) => brief.vary(createRandom(seed)));
 }
 
-export interface ModelProposerOptions {
+interface ModelProposerOptions {
   generate(request: GenerateRequest): Promise<Reply>;
   repairs: number;
   /** Has `{error}`. */

@@ -55,7 +55,7 @@ const HARNESS = `(factory, entry, seed, fixed, most, ownLines) => {
   };
 }`;
 
-export interface Session {
+interface Session {
   program: string;
   /** The function to call. */
   entry: string;

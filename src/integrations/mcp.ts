@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
 import type { Entry, Memory } from '../memory/types.js';
 
-export interface McpOptions {
+interface McpOptions {
   version: string;
   /** When given, no tool takes a scope, and none reaches past this one. */
   scope?: string;

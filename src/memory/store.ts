@@ -96,7 +96,7 @@ export interface Capped extends Moment {
 }
 
 /** Keys rise, so a reader continues after the last one that it saw. */
-export interface PageQuery {
+interface PageQuery {
   scope: string | undefined;
   after: number;
   limit: number;

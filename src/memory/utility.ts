@@ -13,7 +13,7 @@ export interface Standing {
 }
 
 /** An entry's part in a rewarded recall: whether it was shown, and which of its outcomes or absences that was. */
-export interface Turn {
+interface Turn {
   shown: boolean;
   step: number;
 }

@@ -15,7 +15,7 @@ export type EmbedderSource = Embedder | AiSdkEmbeddingModel | string;
 /** Your own `Model`, an AI SDK language model, or `openai:<name>`. */
 export type ModelSource = Model | AiSdkLanguageModel | string;
 
-export interface SourceOptions {
+interface SourceOptions {
   /** The server of an `openai:` name. Default `OPENAI_BASE_URL`. */
   baseUrl?: string;
   /** Default `OPENAI_API_KEY`. */

@@ -38,7 +38,7 @@ const ABANDONED_AFTER_MS = 3_600_000;
 export const isCommit = (text: unknown): text is string => typeof text === 'string' && /^[0-9a-f]{40}$/.test(text);
 
 /** Names come from a server, so only those that stay inside their folder on every system are ever used. */
-export function isSafeName(name: string): boolean {
+function isSafeName(name: string): boolean {
   const isDevice = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
   return name.split('/').every((part) => /^\w([\w.+=-]*\w)?$/.test(part) && !isDevice.test(part));
 }

@@ -8,7 +8,7 @@ import { choiceEncoder } from './encode-choices.js';
 import { toOpenAiTools } from './plain-tools.js';
 import type { Tokenizer } from './tokenizer.js';
 
-export interface LocalModelOptions {
+interface LocalModelOptions {
   name: string;
   engine: Pick<Engine, 'sample'> & Partial<Pick<Engine, 'info'>>;
   tokenizer: Tokenizer;

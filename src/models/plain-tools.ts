@@ -61,7 +61,7 @@ export function withToolsAsText(messages: readonly Message[], tools: readonly ob
 }
 
 /** Servers refuse a call that has no id, no answer after it, or no tools declared beside it. */
-export function forServer(messages: readonly Message[], declaresTools: boolean): Message[] {
+function forServer(messages: readonly Message[], declaresTools: boolean): Message[] {
   return withTurnsAsText(messages, (message, index) => {
     const calls = message.toolCalls ?? [];
     const answers = messages.slice(index + 1, index + 1 + calls.length).map(({ toolCallId }) => toolCallId);

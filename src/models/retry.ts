@@ -83,7 +83,7 @@ export function networkError(host: string, error: unknown): TransientError {
   });
 }
 
-export interface Watchdog {
+interface Watchdog {
   signal: AbortSignal;
   /** Starts the time limit afresh. */
   feed(): void;

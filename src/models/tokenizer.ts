@@ -11,7 +11,7 @@ import { readCalls } from './read-calls.js';
 import { loadVocabulary, type Vocabulary } from './vocabulary.js';
 
 /** One assistant turn to imitate: the prompt it follows, and its own tokens. */
-export interface Demonstration {
+interface Demonstration {
   context: number[];
   tokens: number[];
 }

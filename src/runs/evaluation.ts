@@ -31,7 +31,7 @@ export interface Evaluation extends Scored {
   episodes: Episode[];
 }
 
-export interface EvaluationPlan {
+interface EvaluationPlan {
   stage: Stage;
   tasks: readonly Task[];
   /** The training tasks, which tell whether families are held out. */

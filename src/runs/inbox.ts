@@ -30,7 +30,7 @@ export function trainingClock(inbox: Inbox): { now(): number; pausing: Inbox } {
   return { now: () => (pausedAt ?? performance.now()) - waited, pausing: { ...inbox, onWaiting } };
 }
 
-export interface ManualOptions extends Inbox {
+interface ManualOptions extends Inbox {
   onProgress?: OnProgress;
   signal?: AbortSignal;
   /** A reply is read once it has stayed the same for this long, so that one being saved is not cut short. */

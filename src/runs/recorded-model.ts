@@ -7,7 +7,7 @@ import type { Attempt, Stage, Understudy } from './attempt.js';
 import { checkRequest } from './checks.js';
 import { guide } from './guidance.js';
 
-export interface ModelWatcher {
+interface ModelWatcher {
   /** Sends a finished request to the model. */
   send(request: GenerateRequest): Promise<Reply>;
   /** How many of the environment's calls have been answered. */

@@ -4,7 +4,7 @@ import { InputError, messageOf } from '../core/errors.js';
 import { checkInput } from '../core/tools.js';
 import type { Understudy } from './attempt.js';
 
-export interface ToolWatcher {
+interface ToolWatcher {
   /** Records a call as it begins. It rejects if the episode allows no more. */
   begin(use: Omit<ToolUse, 'afterCalls'>): ToolUse | Promise<never>;
   /** The tool itself, or its schema, is at fault. */

@@ -4,7 +4,7 @@ import { type Checkpoint, restoreLearnt } from './folder.js';
 import type { Learner, Method, MethodContext } from './method.js';
 import type { OpenEnvironment } from './tasks.js';
 
-export interface Start
+interface Start
   extends Pick<MethodContext, 'model' | 'folder' | 'training' | 'seed' | 'inbox' | 'openPool' | 'signal'> {
   method: Method;
   opened: OpenEnvironment;

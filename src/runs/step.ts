@@ -24,7 +24,7 @@ export interface StepResult {
   silent: boolean;
 }
 
-export interface StepPlan {
+interface StepPlan {
   index: number;
   learner: Learner;
   policy: Policy;

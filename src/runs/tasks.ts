@@ -15,7 +15,7 @@ export interface OpenEnvironment {
   splits: Required<Splits>;
 }
 
-export interface EnvironmentOptions {
+interface EnvironmentOptions {
   environment: Environment;
   data?: string;
   settings?: unknown;

@@ -80,8 +80,8 @@ export interface Sources {
 }
 
 /** A folder under `runs/` that does not exist yet. */
-export function newRunPath(method: string, environment: string, date = new Date()): string {
-  const stamp = date.toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+export function newRunPath(method: string, environment: string): string {
+  const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
   const name = `${method}-${environment}-${stamp}`.replace(/[^\w.-]+/g, '-');
   for (let copy = 1; ; copy++) {
     const path = resolve(join('runs', copy === 1 ? name : `${name}-${copy}`));

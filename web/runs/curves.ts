@@ -22,7 +22,7 @@ export interface Drawing {
   smooth: boolean;
 }
 
-export interface Measure {
+interface Measure {
   name: string;
   isHeldOut?: boolean;
   title: string;

@@ -5,7 +5,7 @@ import type { Binary, Operation } from '../tracing/graph.js';
 import { type Kernels, PANEL } from './kernels.js';
 import type { Instruction, Matrix } from './layout.js';
 
-export const ZERO = 0;
+const ZERO = 0;
 export const ONE = 4;
 
 export interface Workspace {
@@ -14,7 +14,7 @@ export interface Workspace {
   cellsOf(matrix: Matrix): Float32Array;
 }
 
-export type Work = (random: Random) => void;
+type Work = (random: Random) => void;
 type Builder = (workspace: Workspace, out: Matrix, left: Matrix, right: Matrix, values: number[]) => Work;
 
 const cellCount = ({ rows, columns }: Matrix): number => rows * columns;

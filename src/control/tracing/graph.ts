@@ -23,7 +23,7 @@ export interface Node extends Size {
 }
 
 /** Pairs of a variable and its next value. All are set together, once the rest has been computed. */
-export type Updates = [variable: number, value: number][];
+type Updates = [variable: number, value: number][];
 
 export interface Routine {
   inputs: Record<string, number>;

@@ -11,7 +11,7 @@ const MAX_RULE_DEPTH = 20;
 const MAX_PIECES = 100_000;
 
 /** The variables that have values, and those values. */
-export interface Bindings {
+interface Bindings {
   variables: readonly string[];
   objects: Tuple;
 }

@@ -2,7 +2,7 @@
 import { suggest } from '../../core/suggest.js';
 
 /** `listed` calls are in a file of answers. The other two need none. */
-export type Expectation = 'listed' | 'none' | 'any';
+type Expectation = 'listed' | 'none' | 'any';
 
 export const CATEGORIES: ReadonlyMap<string, Expectation> = new Map([
   ['simple_python', 'listed'],

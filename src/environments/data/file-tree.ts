@@ -22,7 +22,7 @@ export interface TreeFile {
   text: string;
 }
 
-export interface TreeOptions {
+interface TreeOptions {
   /** By a file's own name. A file that the path itself names is always read. */
   isWanted(name: string): boolean;
   warn(message: string): void;

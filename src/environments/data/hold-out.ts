@@ -2,7 +2,7 @@ import { groupBy } from '../../core/arrays.js';
 import type { SplitName } from '../../core/environment.js';
 import { deriveSeed } from '../../core/random.js';
 
-export interface HoldOutRule<T> {
+interface HoldOutRule<T> {
   testShare: number;
   validationShare: number;
   seed: number;

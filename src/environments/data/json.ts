@@ -6,7 +6,7 @@ const WORD = /true|false|null|NaN|-?Infinity/y;
 const GAP = /\s+|(?:\/\/|#).*|\/\*[\s\S]*?\*\//y;
 const MAX_DEPTH = 500;
 
-export interface JsonDocument {
+interface JsonDocument {
   /** One value for JSON, and one a line for JSON Lines. */
   values: unknown[];
   /** The line on which each of `values` starts. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-export const graderNames = ['label', 'exact', 'number', 'f1'] as const;
+const graderNames = ['label', 'exact', 'number', 'f1'] as const;
 export type GraderName = (typeof graderNames)[number];
 
 const column = (description: string) => z.string().trim().min(1).optional().describe(description);

@@ -5,7 +5,7 @@ import { readCalls } from '../../models/read-calls.js';
 import type { ChecklistItem } from '../judge/index.js';
 import type { Step, Turn } from './task.js';
 
-export type LoggedMessage = Conversation['messages'][number] & { checklist?: ChecklistItem[] };
+type LoggedMessage = Conversation['messages'][number] & { checklist?: ChecklistItem[] };
 
 const joined = (first: string, second: string): string => [first, second].filter(Boolean).join('\n\n');
 

@@ -59,7 +59,7 @@ const DETAILS = ['input_checked', 'option_selected', 'input_value', 'placeholder
 const NAMELESS_DETAILS = [...DETAILS, 'id', 'class'];
 
 /** Its interactive role, or else its tag. */
-export function roleOf({ tag, attributes }: Markup): string {
+function roleOf({ tag, attributes }: Markup): string {
   const stated = (attributes.role ?? attributes.aria_role)?.toLowerCase();
   if (stated && INTERACTIVE_ROLES.has(stated)) return stated;
   if (tag === 'input') return INPUT_ROLES.get(attributes.type?.toLowerCase() ?? '') ?? 'textbox';

@@ -24,7 +24,7 @@ const frame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('error'), data: fault }),
 ]);
 
-export type Observed = z.output<typeof observed>;
+type Observed = z.output<typeof observed>;
 
 /** The server turned a message down. After a `VALIDATION_ERROR`, the episode can go on. */
 export class OpenEnvError extends Error {

@@ -192,7 +192,7 @@ class Compiler {
   }
 }
 
-export interface Question {
+interface Question {
   /** Names it in an error, as in "the goal". */
   subject: string;
   formula: Formula;

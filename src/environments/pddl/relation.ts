@@ -20,12 +20,12 @@ export function relationOf(tuples: Relation): Relation {
   return sorted.filter((tuple, index) => index === 0 || compareTuples(tuple, sorted[index - 1] as Tuple) !== 0);
 }
 
-/** Where the tuples that share their first `length` places with `tuple` begin, or would. */
-export function firstFrom(relation: Relation, tuple: Tuple, length = tuple.length): number {
+/** Where the tuples that start with `tuple` begin, or would. */
+export function firstFrom(relation: Relation, tuple: Tuple): number {
   let low = 0;
   for (let high = relation.length; low < high; ) {
     const middle = (low + high) >>> 1;
-    if (compareTuples(relation[middle] as Tuple, tuple, length) < 0) low = middle + 1;
+    if (compareTuples(relation[middle] as Tuple, tuple, tuple.length) < 0) low = middle + 1;
     else high = middle;
   }
   return low;

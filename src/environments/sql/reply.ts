@@ -2,7 +2,7 @@ import { unescaped } from './dialect.js';
 import type { Cell, Row } from './task.js';
 
 /** A statement to run, an answer that ends the episode, or both. An answer of `done` has neither statement nor text. */
-export type Move = { statement: string; final: boolean } | { answer?: string; final: true };
+type Move = { statement: string; final: boolean } | { answer?: string; final: true };
 
 const STATEMENT =
   /^(?:\s|--.*\n|\/\*[^*]*\*\/)*(?:select|with|values|insert|replace|update|delete|create|drop|alter|truncate|show|describe|explain|attach|detach|vacuum|pragma|begin|commit)\b(?!\W*$)/i;

@@ -45,7 +45,7 @@ export function dealProcedures(worldSeed: number): { real: string[]; unused: str
   return { real: dealt.slice(0, THINGS.length), unused: dealt.slice(THINGS.length) };
 }
 
-export interface Note {
+interface Note {
   text: string;
   procedure: string;
 }

@@ -16,7 +16,7 @@ export const ATTEMPTS = 4;
 const CONNECTIONS = 3;
 const QUERY_MS = 60_000;
 
-export interface Standing {
+interface Standing {
   id: string;
   state: PgBoss.JobWithMetadata['state'];
   answer: unknown;

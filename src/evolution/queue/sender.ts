@@ -17,7 +17,7 @@ interface Awaited {
   reject(error: unknown): void;
 }
 
-export interface SenderOptions {
+interface SenderOptions {
   onProgress?: OnProgress;
   /** Ends the wait for a worker. Jobs that workers are taking still run to their end. */
   signal?: AbortSignal;

@@ -10,7 +10,7 @@ import { digestOf, type Order, poolOptionsOf } from './orders.js';
 
 const ANSWER_TRIES = OUTAGE_MS / RENEW_MS;
 
-export interface WorkOptions {
+interface WorkOptions {
   threads: number;
   /** The URLs of the user's domains and simulators that jobs may be played in. */
   files: readonly string[];

@@ -40,7 +40,7 @@ export interface RecallRow {
   transcript: string | null;
 }
 
-export interface ScopeRow {
+interface ScopeRow {
   key: number;
   entries: number;
   threshold: number | null;

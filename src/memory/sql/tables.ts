@@ -18,7 +18,7 @@ export interface Stored {
 
 /** The tables whose keys are never used twice. */
 export const KEYED_TABLES = ['scopes', 'entries', 'recalls'] as const;
-export type KeyedTable = (typeof KEYED_TABLES)[number];
+type KeyedTable = (typeof KEYED_TABLES)[number];
 
 /** What each database does its own way. */
 export interface Dialect {

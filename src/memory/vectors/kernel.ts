@@ -41,7 +41,7 @@ const SOURCE = `
       (local.set $cell (i32.add (local.get $cell) (i32.const 4)))
       (br_if $eachCode (i32.lt_u (local.get $cell) (local.get $end))))))`;
 
-export interface Kernel {
+interface Kernel {
   memory: WasmMemory;
   /** Needs at least one cell. */
   score(cell: number, end: number, queryEnd: number): void;

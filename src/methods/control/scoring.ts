@@ -11,7 +11,7 @@ import type { Attempt } from '../../runs/attempt.js';
 const described = ({ observations, actions, isDiscrete }: Spaces): string =>
   `${observations} observations and ${actions} ${isDiscrete ? 'choices' : 'dials'}`;
 
-export function checkFits(spaces: Spaces, simulator: Simulator): void {
+function checkFits(spaces: Spaces, simulator: Simulator): void {
   const [had, has] = [described(spaces), described(spacesOf(simulator))];
   if (had !== has) throw new InputError(`This run's controller is for ${had}, and ${simulator.name} has ${has}.`);
 }

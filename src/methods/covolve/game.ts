@@ -17,7 +17,7 @@ export function weightsOf(kind: Exclude<AgentKind, 'equilibrium'>, size: number)
   return range(size).map((index) => (kind === 'uniform' ? 1 / size : Number(index === size - 1)));
 }
 
-export interface GameParts {
+interface GameParts {
   arena: Arena;
   agent: AgentKind;
   episodes: number;
@@ -28,7 +28,7 @@ export interface GameParts {
   inherited: boolean;
 }
 
-export type Entry = Omit<Program, 'id'>;
+type Entry = Omit<Program, 'id'>;
 
 /** The two archives, and the zero-sum game between them. Each payoff is measured once, on seeds that picked nothing. */
 export class Game {

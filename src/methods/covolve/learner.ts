@@ -16,7 +16,7 @@ import { Scorer } from './scoring.js';
 import { type CovolveSettings, PROPOSER_DEFAULTS } from './settings.js';
 
 /** What sets COvolve and its baselines apart. */
-export interface Variant {
+interface Variant {
   agent: AgentKind;
   /** Another run's builder, to start from in place of the domain's. */
   inherit?(domain: Domain): Promise<string>;

@@ -42,4 +42,3 @@ export const PROPOSER_DEFAULTS = {
 };
 
 export type CovolveSettings = z.output<typeof covolveSettings>;
-export type AimedSettings = z.output<typeof aimedSettings>;

@@ -12,7 +12,7 @@ import { describeParent, prompts } from './prompts.js';
 import { rangesAround } from './refining.js';
 import type { SearchSettings } from './settings.js';
 
-export interface Nursery {
+interface Nursery {
   archive: Archive;
   laboratory: Laboratory;
   settings: SearchSettings;

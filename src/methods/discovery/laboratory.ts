@@ -9,7 +9,7 @@ import type { RuleLimits, SearchSettings } from './settings.js';
 import { type Course, normalised, type Training } from './training.js';
 import type { Job, WorkerData } from './worker.js';
 
-export type Stage = 'smoke' | 'short' | 'full';
+type Stage = 'smoke' | 'short' | 'full';
 
 const SMOKE_STEPS = 600;
 export const CHECKPOINTS = 8;

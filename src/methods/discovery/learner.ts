@@ -16,7 +16,7 @@ import { scorer } from './scoring.js';
 import type { SearchSettings } from './settings.js';
 
 /** What sets the search apart from its baseline. */
-export interface Search {
+interface Search {
   islands: number;
   /** Without it, or before any rule has worked, a child is written afresh. */
   chooseParents?(archive: Archive, random: Random): Pick<Lineage, 'island' | 'parents'>;

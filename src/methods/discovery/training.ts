@@ -10,7 +10,7 @@ import { createRandom, deriveSeed } from '../../core/random.js';
 import type { Simulator } from '../../core/simulator.js';
 
 /** A point for each checkpoint. `loss` and `gradNorm` are what the rule says of itself, if it does. */
-export const curvesSchema = z.object({
+const curvesSchema = z.object({
   score: z.array(z.number()),
   weightNorm: z.array(z.number()),
   loss: z.array(z.number()),

@@ -10,7 +10,7 @@ import type { EnvaceSettings } from './settings.js';
 
 type Settings = Pick<EnvaceSettings, 'mode' | 'baseline' | 'advantage' | 'blankPenalty'>;
 
-export interface RoleRow {
+interface RoleRow {
   role: 'actor' | 'rehearser';
   episode: ScoredEpisode;
   call: number | Rehearsal;

@@ -4,7 +4,7 @@ import type { Task } from '../../core/environment.js';
 import { createRandom } from '../../core/random.js';
 
 /** The tasks of a pool that are like a task, the nearest first, and the one that is least like it. */
-export interface Relatives {
+interface Relatives {
   near: Task[];
   farthest: Task | undefined;
 }

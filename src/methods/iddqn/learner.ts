@@ -11,7 +11,7 @@ import type { DriverSettings, WindowSettings } from './settings.js';
 import { type Attention, type Driver, simulatedDriver } from './simulated-driver.js';
 
 /** How a method uses its driver. */
-export interface Tuition {
+interface Tuition {
   name: string;
   rule: RuleMaker;
   /** Without them, the driver spends the whole budget on a demonstration at the start. */

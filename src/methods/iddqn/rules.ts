@@ -7,11 +7,7 @@ import { falling, rateAt, widthsOf } from '../control/settings.js';
 import type { CloningSettings, DqfdSettings, IddqnSettings } from './settings.js';
 
 /** `weight` for the action that was taken and the rest for the agent's. Where they are the same, that is exactly 1. */
-export function blended(
-  { action, proposed }: Pick<Steps, 'action' | 'proposed'>,
-  choices: number,
-  weight: Operand,
-): Tensor {
+function blended({ action, proposed }: Pick<Steps, 'action' | 'proposed'>, choices: number, weight: Operand): Tensor {
   return proposed.oneHot(choices).toward(action.oneHot(choices), weight);
 }
 

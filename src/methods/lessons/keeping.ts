@@ -19,7 +19,7 @@ export const keepingSettings = z.object({
 type Settings = z.output<typeof keepingSettings> & { successReward: number };
 
 /** A lesson with the rewards of the episodes that were shown it. */
-export interface TriedLesson {
+interface TriedLesson {
   task: Task;
   text: string;
   rewards: number[];

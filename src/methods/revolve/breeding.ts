@@ -17,7 +17,7 @@ export interface Lineage {
   parents: string[];
 }
 
-export interface Nursery {
+interface Nursery {
   archive: Archive;
   fitness: Fitness;
   settings: SearchSettings;

@@ -39,4 +39,3 @@ export const revolveSettings = searchSettings.extend({
 });
 
 export type SearchSettings = z.output<typeof searchSettings>;
-export type RevolveSettings = z.output<typeof revolveSettings>;

@@ -2,7 +2,7 @@ import { DEFAULT_SCOPE } from '../../memory/input.js';
 import type { Memory } from '../../memory/types.js';
 import { ApiError } from './errors.js';
 
-export interface Scopes {
+interface Scopes {
   scope?: string;
   alsoRead?: readonly string[];
 }

@@ -5,7 +5,7 @@ import type { StoredEpisode } from '../../runs/stored-episodes.js';
 import type { EpisodeHead, Phase } from './api.js';
 import type { FoundRun } from './run-finder.js';
 
-export interface EpisodeLine {
+interface EpisodeLine {
   line: number;
   text: string;
   /** Absent where the line is damaged. */

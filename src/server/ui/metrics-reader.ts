@@ -6,7 +6,7 @@ import { linesOf } from '../../runs/lines.js';
 import { NO_TRENDS, withLine } from '../../runs/warnings.js';
 import { Thinned } from './curves.js';
 
-export class Digest {
+class Digest {
   readonly curves = { train: new Thinned(), validation: new Thinned(), test: new Thinned() };
   trends = NO_TRENDS;
   spent: Spent = { steps: 0, seconds: 0, tokens: 0 };
