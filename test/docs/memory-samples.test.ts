@@ -1,0 +1,129 @@
+import { join } from 'node:path';
+import { tool } from 'ai';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { z } from 'zod';
+import { defineEnvironment, evaluate } from '../../dist/index.js';
+import * as library from '../../dist/memory/index.js';
+import {
+  chatsIn,
+  lessonsIn,
+  scriptedModel as providerModel,
+  seededMemory,
+  TASK,
+  tooOldFor,
+  wordEmbedder,
+} from '../integrations/support.js';
+import { startServe } from '../server/serve-support.js';
+import { startOpenAiServer } from '../support/openai-server.js';
+import { hasPostgres, usePostgres } from '../support/postgres.js';
+import { scriptedModel } from '../support/scripted-model.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+import { sample } from './sample.js';
+
+const LESSON = { intent: 'Where is my order?', lesson: 'Lesson of shop' };
+const names = { task: TASK, prompt: TASK, scope: 'shop', messageId: 'm1', userId: 'ann' };
+
+/** The library, but that its files are temporary, its embedder is quick, and each store starts with a lesson. */
+function withLesson(scope?: string) {
+  const folder = temporaryTree();
+  const open = async (options) => {
+    const url = options.url.replace('file:', `file:${join(folder, '/')}`);
+    const memory = await library.openMemory({ embedder: wordEmbedder, deadlineMs: Infinity, ...options, url });
+    onTestFinished(() => memory.close());
+    return memory;
+  };
+  const openMemory = async (options) => {
+    const memory = await open(options);
+    await memory.add({ ...LESSON, scope });
+    return memory;
+  };
+  const outcomes = async () => {
+    const entries = await (await open({ url: 'file:agent.db' })).list({ scope });
+    return entries.find(({ lesson }) => lesson === LESSON.lesson)?.outcomes;
+  };
+  return { openMemory, outcomes, modules: { 'seasoned/memory': { ...library, openMemory } } };
+}
+
+const agent = async (prompt: string) => `I read: ${prompt}`;
+
+it("credits the lesson that the README's agent was shown", async () => {
+  const { modules, outcomes } = withLesson();
+  const { answer } = await sample('README.md', 2, { modules, given: { ...names, agent }, take: ['answer'] });
+  expect([answer.includes(LESSON.lesson), await outcomes()]).toEqual([true, 1]);
+});
+
+it('does the same in a scope', async () => {
+  const { modules, outcomes } = withLesson('shop');
+  const { answer } = await sample('docs/memory.md', 1, { modules, given: { ...names, agent }, take: ['answer'] });
+  expect([answer.includes(LESSON.lesson), await outcomes()]).toEqual([true, 1]);
+});
+
+it('adds a redaction to the usual ones', async () => {
+  const { modules } = withLesson();
+  const { memory } = await sample('docs/memory.md', 2, { modules, given: { url: 'file:a.db' }, take: ['memory'] });
+  const { id } = await memory.recall(TASK);
+  await memory.record(id, { transcript: 'It is 123-45-6789, says ann@example.com.' });
+  await memory.reward(id, 1);
+  const kept = JSON.stringify(await chatsIn(memory));
+  expect([kept.includes('It is [ssn]'), kept.includes('ann@')]).toEqual([true, false]);
+});
+
+it('scores a model with a frozen memory', async () => {
+  const environment = defineEnvironment({
+    tasks: { test: [{ id: 'a', prompt: TASK }] },
+    run: async ({ prompt }, { model }) => ({
+      reward: Number((await model.generate({ messages: [{ role: 'user', content: prompt }] })).text),
+    }),
+  });
+  const model = scriptedModel(({ messages }) => String(Number(messages[0].content.includes(LESSON.lesson))));
+  const given = { openMemory: withLesson().openMemory, evaluate, environment, model };
+  expect((await sample('docs/memrl.md', 1, { given, take: ['score'] })).score.mean).toBe(1);
+});
+
+it('gives an AI SDK model a memory, and reads back its recall', async () => {
+  const { modules, outcomes } = withLesson('shop');
+  const yourModel = providerModel('v3');
+  const tools = { track: tool({ inputSchema: z.object({ step: z.number() }) }) };
+  const { result } = await sample('docs/integrations.md', 1, {
+    ...{ modules, given: { ...names, yourModel, tools } },
+    ...{ swap: { 'const { text }': 'const result' }, take: ['result'] },
+  });
+  expect([lessonsIn(yourModel.calls[0]), await outcomes()]).toEqual([[LESSON.lesson], 1]);
+  const { recall } = await sample('docs/integrations.md', 2, { given: { result }, take: ['recall'] });
+  expect(recall).toMatchObject({ id: 'm1', entries: [expect.anything()] });
+});
+
+it.skipIf(tooOldFor('Mastra'))('gives a Mastra agent a memory', async () => {
+  vi.stubEnv('MASTRA_TELEMETRY_DISABLED', '1').stubEnv('MASTRA_OFFLINE', '1');
+  const memory = await seededMemory();
+  await memory.add({ ...LESSON, scope: 'shop' });
+  const model = providerModel('v3');
+  const tools = { track: tool({ inputSchema: z.object({ step: z.number() }), execute: async (input) => input }) };
+  const yourConfig = { id: 'shop', name: 'Shop', instructions: 'Be brief.', model, tools };
+  const { text } = await sample('docs/integrations.md', 3, { given: { ...names, memory, yourConfig }, take: ['text'] });
+  expect([text, lessonsIn(model.calls[0])]).toEqual(['It comes today.', [LESSON.lesson]]);
+});
+
+it("chats and rewards through OpenAI's client", async () => {
+  const { baseUrl, close } = await startOpenAiServer(() => 'In Oslo.');
+  onTestFinished(close);
+  const flags = `--memory agent.db --model openai:big --base-url ${baseUrl}`;
+  const { url, post } = await startServe(temporaryTree(), [flags]);
+  await sample('docs/serve.md', 1, { given: names, swap: { 'http://127.0.0.1:8787': url } });
+  const recalled = async () => (await post('/recall', { task: TASK, scope: 'shop' })).text;
+  await expect.poll(recalled, { timeout: 10_000 }).toContain('In Oslo.');
+});
+
+describe.runIf(hasPostgres)('on PostgreSQL', () => {
+  const { newDatabase } = usePostgres();
+  it('opens a memory', async () => {
+    const { memory } = await sample('docs/postgres.md', 1, {
+      given: { openMemory: library.openMemory, embedder: wordEmbedder },
+      swap: { 'postgres://app@db.example.com/agents': await newDatabase() },
+      take: ['memory'],
+    });
+    onTestFinished(() => memory.close());
+    await memory.add(LESSON);
+    expect((await memory.search(TASK)).entries).toHaveLength(1);
+  });
+});

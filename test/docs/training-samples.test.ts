@@ -1,0 +1,134 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { generateText, stepCountIs, tool } from 'ai';
+import { expect, it, onTestFinished, vi } from 'vitest';
+import { z } from 'zod';
+import {
+  a2c,
+  cartpole,
+  covolve,
+  defineEnvironment,
+  driving,
+  evaluate,
+  maze,
+  revolve,
+  rule,
+  train,
+} from '../../dist/index.js';
+import { learnt } from '../control/support.js';
+import { cliJson, metricsOf } from '../support/cli.js';
+import { startOpenAiServer } from '../support/openai-server.js';
+import { scriptedModel } from '../support/scripted-model.js';
+import { temporaryTree } from '../support/temporary-tree.js';
+import { tinyModel } from '../support/tiny-models.js';
+import { root } from './pages.js';
+import { sample, sampleText } from './sample.js';
+
+const fresh = (): string => join(temporaryTree(), 'run');
+/** Options that make a sample's run short. */
+const briefly = async () =>
+  `model: ${JSON.stringify(await tinyModel('llama'))}, steps: 1, out: ${JSON.stringify(fresh())}`;
+
+it("trains the README's example", async () => {
+  const swap = { "model: 'HuggingFaceTB/SmolLM2-135M-Instruct'": await briefly() };
+  const { gain } = await sample('README.md', 1, { swap, take: ['gain'] });
+  expect(gain.n).toBe(50);
+});
+
+it('trains on a file, reports each step and scores the run', async () => {
+  const log = vi.fn();
+  const { episodes, mean } = await sample('docs/training.md', 1, {
+    given: { console: { log } },
+    swap: { "'tickets.csv'": JSON.stringify(join(root, 'examples/tickets/train.csv')), 'minutes: 5': await briefly() },
+    take: ['episodes', 'mean'],
+  });
+  expect(log).toHaveBeenCalledWith('train', 1, expect.any(Number));
+  expect(mean).toBeCloseTo(episodes.filter(({ reward }) => reward === 1).length / episodes.length);
+});
+
+it('defines a task of one turn, and a game', async () => {
+  const parity = (await sample('docs/environments.md', 1)).default;
+  expect((await evaluate({ environment: parity, model: scriptedModel(() => 'odd') })).mean).toBe(0.5);
+  const guessing = (await sample('docs/environments.md', 2)).default;
+  const model = scriptedModel(({ messages }) => (messages.at(-1)?.content === 'Higher.' ? '9' : '8'));
+  expect((await evaluate({ environment: guessing, model })).mean).toBeCloseTo(2 / 3);
+});
+
+it('grades by a weighted checklist', async () => {
+  const { baseUrl, close } = await startOpenAiServer(({ body }) =>
+    JSON.stringify({ passed: body.messages[1].content.includes('order number') }),
+  );
+  onTestFinished(close);
+  const environment = (await sample('docs/judge.md', 1, { swap: { 'http://localhost:11434/v1': baseUrl } })).default;
+  const { mean } = await evaluate({ environment, model: scriptedModel(() => 'Which one?'), split: 'train' });
+  expect(mean).toBe(0.75);
+});
+
+const orders = { test: [{ id: 'a', prompt: 'Where is order 7?', status: 'sent' }] };
+const looksUp = () =>
+  scriptedModel(({ messages }) =>
+    messages.length > 1
+      ? `It was ${messages.at(-1)?.content}.`
+      : { text: '', toolCalls: [{ id: '1', name: 'order', arguments: { id: '7' } }] },
+  );
+
+it('gives each episode its tools, and cleans them up', async () => {
+  const shop = { find: (id: string) => (id === '7' ? 'sent' : 'unknown'), close: vi.fn() };
+  const environment = (await sample('docs/tools.md', 1, { given: { tasks: orders, openShop: () => shop } })).default;
+  expect((await evaluate({ environment, model: looksUp() })).mean).toBe(1);
+  expect(shop.close).toHaveBeenCalledOnce();
+});
+
+it('runs an AI SDK agent as an environment', async () => {
+  const shopTools = () => ({ order: tool({ inputSchema: z.object({ id: z.string() }), execute: async () => 'sent' }) });
+  const grade = (text: string) => Number(text.includes('sent'));
+  const { default: environment } = await sample('docs/tools.md', 2, {
+    given: { defineEnvironment, tasks: orders, shopTools, generateText, stepCountIs, grade },
+    wrap: (code) => `${code.replace('\n\n', '\nexport default defineEnvironment({ tasks,\n')}});`,
+  });
+  expect((await evaluate({ environment, model: looksUp() })).mean).toBe(1);
+});
+
+it('loads a controller', async () => {
+  const { run } = await train({ method: a2c(), environment: cartpole, steps: 1, out: fresh() });
+  const setting = { given: { observation: [0, 0, 0, 0] }, swap: { "'runs/NAME'": JSON.stringify(run) } };
+  expect([0, 1]).toContain((await sample('docs/control.md', 1, { ...setting, take: ['action'] })).action);
+});
+
+it('trains with a rule', async () => {
+  const file = join(temporaryTree({ 'rule.js': sampleText('docs/discovery.md', 1) }), 'rule.js');
+  const { run } = await train({ method: rule({ file }), environment: cartpole, steps: 1, out: fresh() });
+  expect(metricsOf(run).find(({ kind }) => kind === 'train')?.values.gradNorm).toBeGreaterThan(0);
+});
+
+const few = { testTasks: 1, validateEvery: 0 };
+
+it('trains with a reward', async () => {
+  const source = sampleText('docs/revolve.md', 1).trim();
+  const method = revolve({
+    children: 1,
+    islands: 1,
+    trainSteps: 300,
+    learnAfter: 100,
+    width: 8,
+    fitnessEpisodes: 1,
+    workers: 1,
+  });
+  const model = scriptedModel(() => `\`\`\`js\n${source}\n\`\`\``);
+  const { run } = await train({ method, environment: driving, model, steps: 1, runSettings: few, out: fresh() });
+  const { individuals } = await learnt(run, 'rewards.json');
+  expect(individuals.at(-1)).toMatchObject({ source: expect.stringContaining(source), formula: expect.any(Number) });
+});
+
+it('acts with an exported agent', async () => {
+  const method = covolve({ candidates: 1, builderCandidates: 1, episodes: 4, workers: 1 });
+  const { run } = await train({ method, environment: maze, steps: 1, runSettings: few, out: fresh() });
+  await cliJson(run, 'export . --as code --out agent.mjs');
+  const [now, map] = [
+    { grid: '######.G.##...##...######', x: 1, y: 1, facing: 0, carrying: null, step: 0 },
+    { width: 5, height: 5, maxSteps: 25 },
+  ];
+  const modules = { './agent.mjs': await import(pathToFileURL(join(run, 'agent.mjs')).href) };
+  const { action } = await sample('docs/covolve.md', 1, { modules, given: { now, map }, take: ['action'] });
+  expect(['left', 'right', 'forward', 'pickup', 'drop', 'toggle']).toContain(action);
+});
