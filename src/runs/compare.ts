@@ -5,7 +5,7 @@ import { namesIn } from './files.js';
 import { RunFolder } from './folder.js';
 import type { RunRecord, Spent } from './format.js';
 import { type Change, pairedGain, partsOver, type TaskScore } from './scores.js';
-import { adjustableSandboxSettings, adjustableSettings } from './settings.js';
+import { fixedSettingsOf } from './settings.js';
 
 interface Run {
   path: string;
@@ -44,11 +44,9 @@ export async function runsAt(path: string): Promise<RunFolder[]> {
 
 function armKey({ path, record }: Run): string {
   if (record.status !== 'finished') return path;
-  const { method, environment, model, settings, budget } = record;
-  const fixed = (all: object, free: readonly string[]) => Object.entries(all).filter(([key]) => !free.includes(key));
-  const how = [method.name, method.source, fixed(method.settings, adjustableSandboxSettings)];
+  const { method, environment, model, budget } = record;
   const what = [environment.settings, environment.fingerprints, model];
-  return JSON.stringify([how, what, fixed(settings, adjustableSettings), budget]);
+  return JSON.stringify([method.name, method.source, what, fixedSettingsOf(record), budget]);
 }
 
 function versus(runs: readonly Run[], first: readonly Run[]): Score | undefined {

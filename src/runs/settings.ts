@@ -66,6 +66,12 @@ export const adjustableSettings: readonly string[] = [
 /** The same, among the settings of a method that runs programs. */
 export const adjustableSandboxSettings: readonly string[] = ['workers', 'programSeconds'];
 
+/** What must be equal for two runs to be seeds of one experiment. */
+export function fixedSettingsOf({ method, settings }: { method: { settings: object }; settings: object }): unknown[] {
+  const fixed = (all: object, free: readonly string[]) => Object.entries(all).filter(([key]) => !free.includes(key));
+  return [fixed(method.settings, adjustableSandboxSettings), fixed(settings, adjustableSettings)];
+}
+
 export function resolveRunSettings(given: unknown): RunSettings {
   return resolveSettings(runSettings, given, 'the run');
 }

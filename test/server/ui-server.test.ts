@@ -49,6 +49,18 @@ it('groups runs that differ only in seed, at any depth, and keeps repeats and ot
   ]);
 });
 
+it('groups seeds that ran on different numbers of workers, as compare does', async () => {
+  const folder = temporaryTree();
+  for (const seed of [0, 1]) {
+    const path = join((await writeRun(join(folder, `run-${seed}`), seed)).run, 'run.json');
+    const record = JSON.parse(readFileSync(path, 'utf8'));
+    record.method.settings.workers = seed + 1;
+    writeFileSync(path, JSON.stringify(record));
+  }
+  const { groups } = await (await serve(folder)).overview();
+  expect(groups.map(({ runs }) => runs.length)).toEqual([2]);
+});
+
 it('shows what it can of damaged and killed runs', async () => {
   const folder = temporaryTree({ 'broken/run.json': '{"format":1,' });
   const { run } = await writeRun(join(folder, 'run'));

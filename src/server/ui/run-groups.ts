@@ -2,25 +2,17 @@ import { posix } from 'node:path';
 import { at, groupBy } from '../../core/arrays.js';
 import { overSeeds } from '../../core/statistics.js';
 import { overRuns, partsOver } from '../../runs/scores.js';
-import { adjustableSettings } from '../../runs/settings.js';
+import { fixedSettingsOf } from '../../runs/settings.js';
 import type { Run, RunGroup } from './api.js';
 
 const isSeedFolder = ({ id }: Run): boolean => /^seed-\d+$/.test(posix.basename(id));
 
 /** Seeds that share a folder may each start from a warm start of their own, so their models need not match. */
 function recipeOf(run: Run, parent: string | undefined): string {
-  const { method, environment, model, settings, budget } = run.record;
-  const fixed = Object.entries(settings).filter(([key]) => !adjustableSettings.includes(key));
+  const { method, environment, model, budget } = run.record;
+  const what = [environment.name, environment.settings, environment.fingerprints];
   const start = isSeedFolder(run) ? [] : [model, budget];
-  return JSON.stringify([
-    parent,
-    method,
-    environment.name,
-    environment.settings,
-    environment.fingerprints,
-    fixed,
-    start,
-  ]);
+  return JSON.stringify([parent, method.name, method.source, what, fixedSettingsOf(run.record), start]);
 }
 
 function scoresOf(runs: readonly Run[]): Pick<RunGroup, 'before' | 'after' | 'gain' | 'parts'> {
