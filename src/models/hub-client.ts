@@ -4,6 +4,7 @@ import { mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { InputError } from '../core/errors.js';
 import { fieldsOf, itemsOf, tryJson } from '../core/json.js';
+import { MOST_RESPONSE_MEGABYTES } from './bounded.js';
 import {
   isTransientStatus,
   networkError,
@@ -135,7 +136,16 @@ export class HubClient {
   private getJson(url: string): Promise<{ value: unknown; next: string | undefined }> {
     const read = async (response: Response, chunks: AsyncIterable<Uint8Array>) => {
       const parts: Uint8Array[] = [];
-      for await (const chunk of chunks) parts.push(chunk);
+      let size = 0;
+      for await (const chunk of chunks) {
+        size += chunk.length;
+        if (size > MOST_RESPONSE_MEGABYTES * 2 ** 20) {
+          throw new InputError(
+            `${this.host} sent a listing of more than ${MOST_RESPONSE_MEGABYTES} MB. Check HF_ENDPOINT.`,
+          );
+        }
+        parts.push(chunk);
+      }
       const value = tryJson(Buffer.concat(parts).toString());
       if (value === undefined) throw new TransientError(`${this.host} did not answer with JSON`);
       return { value, next: /<([^>]+)>;\s*rel="next"/.exec(response.headers.get('link') ?? '')?.[1] };

@@ -37,6 +37,7 @@ import { renderBlock, withoutBlocks } from '../../src/memory/render.js';
 import { cleanTranscript } from '../../src/memory/transcript.js';
 import { renderSkill } from '../../src/methods/evolving-rl/skill.js';
 import { withoutReasoning } from '../../src/methods/lessons/prompting.js';
+import { HubClient } from '../../src/models/hub-client.js';
 import { matchChoice } from '../../src/models/listed-choices.js';
 import { openAiModel } from '../../src/models/openai.js';
 import { toCall } from '../../src/models/openai-protocol.js';
@@ -228,6 +229,13 @@ describe('too many bytes', () => {
     onTestFinished(() => void vi.unstubAllGlobals());
     const settings = openEnvSettings.parse({ url: 'http://world.invalid' });
     await expect(loadTasks({ settings, onProgress() {} })).rejects.toThrow('/schema answered with more than 512 MB');
+  });
+
+  it("in a hub's listing are refused", async () => {
+    vi.stubGlobal('fetch', endless);
+    onTestFinished(() => void vi.unstubAllGlobals());
+    const hub = new HubClient('a/b', { env: { HF_ENDPOINT: 'http://hub.invalid' } });
+    await expect(hub.list()).rejects.toThrow('hub.invalid sent a listing of more than 512 MB');
   });
 
   it("in an OpenEnv server's frame are refused by its header", async () => {
