@@ -89,6 +89,26 @@ describe('a step', () => {
     expect(kindsOf((await (await start(settings)).step()).rows)).toEqual(kinds);
   });
 
+  it.each([
+    [{}, 1],
+    [{ successReward: 0.5 }, 0],
+  ])('with %o retries a share of %d of attempts that earn half', async (settings, retried) => {
+    const environment = defineEnvironment({
+      tasks: { train: [{ id: 'a', prompt: 'Go.' }] },
+      async run({ prompt }, { model }) {
+        await model.generate({ messages: [{ role: 'user', content: prompt }] });
+        return { reward: 0.5, feedback: 'Half right.' };
+      },
+    });
+    const method = erl({ keepLessons: false, tasksPerStep: 1, groupSize: 2, ...settings });
+    const { step } = await startMethod(
+      method,
+      environment,
+      scriptedModel(() => 'Gone.'),
+    );
+    expect((await step()).metrics.retried).toBe(retried);
+  });
+
   it('without reflection retries with the raw feedback', async () => {
     const { episodes } = await (await start({ reflection: false })).step();
     expect(episodes.map(({ role }) => role)).toEqual(['attempt', 'attempt', 'retry', 'retry']);
