@@ -81,7 +81,11 @@ class Engine:
             self._choices = [self._choices[one] if isinstance(one, int) else choice_tree(one) for one in choice_sets]
         trees = dict(enumerate(self._choices))
         drafts = [Draft(**{**request, "choices": trees.get(request["choices"])}) for request in requests]
-        self._sampler.complete(drafts)
+        try:
+            self._sampler.complete(drafts)
+        except Exception:
+            self._forget_passes()  # They may be half written.
+            raise
         return [
             {"tokens": draft.tokens[-len(draft.logprobs) :], "logprobs": draft.logprobs, "stop": draft.stop}
             for draft in drafts

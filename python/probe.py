@@ -74,9 +74,11 @@ def probe(network: Network) -> None:
 
     store = KeyValueStore(UNLIMITED)
     whole = agrees(lambda: network.tree_logits(tree, range(len(tree)), LEAVES))
-    if whole and agrees(lambda: _in_two_parts(network, tree, store)):
+    in_parts = agrees(lambda: _in_two_parts(network, tree, store))
+    # Even a wrong tree has measured the keys and values, which the flat path holds as well.
+    network.cache_bytes_per_token = store.bytes_per_node() or network.cache_bytes_per_token
+    if whole and in_parts:
         network.tree_depth = _attention_window(network)
-        network.cache_bytes_per_token = store.bytes_per_node()
         if network.recording.capacity < len(tree) or not agrees(lambda: _from_recording(network, tree, tolerance)):
             network.recording.capacity = 0
         network.recording.forget()

@@ -1,5 +1,6 @@
 """Faster linear layers, which is where a step spends most of its time. They compute what the stock ones do."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,13 +11,18 @@ from torch import Tensor
 
 # Packing keeps a second copy of the weights, so a larger model goes without.
 MOST_PACKED_BYTES = 2560 * 2**20
+# As in a step of sampling. A product of so few rows spends much of its time on reading the weights.
+FEW_ROWS = 64
 
 
-def _has_onednn(weight: Tensor) -> bool:
-    """Without AVX-512, oneDNN is no faster than the default."""
-    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"):
-        return False
-    return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+def _onednn_rows(weight: Tensor) -> float:
+    """The most rows for which oneDNN beats the default. With AVX2 alone, all that it saves is the packing."""
+    if not torch.backends.mkldnn.is_available():
+        return 0
+    capability = torch.backends.cpu.get_cpu_capability()
+    if weight.dtype == torch.float32:
+        return {"AVX512": math.inf, "AVX2": FEW_ROWS}.get(capability, 0)
+    return math.inf if capability == "AVX512" and torch.ops.mkldnn._is_mkldnn_bf16_supported() else 0
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -38,8 +44,8 @@ class _FrozenProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        weight = context.weight
-        return _product(gradients[0], weight.T) if _has_onednn(weight) else gradients[0] @ weight, None, None
+        weight, gradient = context.weight, gradients[0]
+        return _product(gradient, weight.T) if _onednn_rows(weight) == math.inf else gradient @ weight, None, None
 
 
 def frozen_product(inputs: Tensor, layer: torch.nn.Linear, product: Callable[[Tensor], Tensor]) -> Tensor:
@@ -50,16 +56,16 @@ def frozen_product(inputs: Tensor, layer: torch.nn.Linear, product: Callable[[Te
     return output
 
 
-def _packed_forward(layer: torch.nn.Linear, packed: Tensor, inputs: Tensor) -> Tensor:
-    if inputs.numel() == 0:
-        return inputs.new_empty(*inputs.shape[:-1], layer.out_features)
+def _packed_forward(layer: torch.nn.Linear, packed: Tensor, most_rows: float, inputs: Tensor) -> Tensor:
+    if not 0 < inputs.numel() // layer.in_features <= most_rows:
+        return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
     return frozen_product(inputs, layer, partial(_product, weight=packed, bias=layer.bias))
 
 
 def _plain_forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
-    """For the few rows of a sampling step, a CPU multiplies faster with the weights on the left."""
+    """For few rows, a CPU multiplies faster with the weights on the left."""
     rows = inputs.numel() // layer.in_features
-    if not 1 < rows <= 64 or layer.bias is not None:
+    if not 1 < rows <= FEW_ROWS or layer.bias is not None:
         return torch.nn.functional.linear(inputs, layer.weight, layer.bias)
     return (layer.weight @ inputs.reshape(rows, -1).T).T.contiguous().view(*inputs.shape[:-1], -1)
 
@@ -80,9 +86,10 @@ def speed_up(model: torch.nn.Module) -> None:
         kind = type(layer)
         if kind is torch.nn.Linear and layer.weight.is_cpu:
             weight = layer.weight.detach()
-            if _has_onednn(weight) and is_frozen_linear(layer):
+            most_rows = _onednn_rows(weight) if is_frozen_linear(layer) else 0
+            if most_rows == math.inf or (most_rows and packs):
                 packed = torch.ops.mkldnn._reorder_linear_weight(weight, None) if packs else weight
-                layer.forward = partial(_packed_forward, layer, packed)
+                layer.forward = partial(_packed_forward, layer, packed, most_rows)
             else:
                 layer.forward = partial(_plain_forward, layer)
         if kind is lora.Linear and not layer.lora_variant and not layer.lora_bias["default"]:

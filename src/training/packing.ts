@@ -1,4 +1,4 @@
-import { at, sum } from '../core/arrays.js';
+import { at, sharedLength, sum } from '../core/arrays.js';
 import type { Generation } from '../core/model.js';
 import type { Chunk, EngineInfo } from '../engine/engine.js';
 
@@ -38,12 +38,6 @@ export function decisionsOf({ tokens, choices }: Generation): Decision[] {
     node = next;
     return allowed.length > 1 ? [{ position, allowed }] : [];
   });
-}
-
-export function sharedLength(left: readonly number[], right: readonly number[]): number {
-  let length = 0;
-  while (length < left.length && left[length] === right[length]) length++;
-  return length;
 }
 
 /** Dictionary order, in which sequences enter a prefix tree depth first. */

@@ -139,9 +139,16 @@ it('steps on a KL term alone only once the weights have left the starting ones',
   expect(updates).toEqual([0, 1, 1]);
 });
 
-it('reuses nothing in a model that runs one layer twice, whose second product would replace the first', async () => {
-  const probed = await runReference(new URL('shared_layers.py', import.meta.url), await tinyModel('llama'));
-  expect(probed).toEqual({ plain: { tree: true, reuse: true }, shared: { tree: true, reuse: false } });
+it('denies reuse to a model that runs one layer twice, and the tree to one that ignores positions', async () => {
+  const { plain, shared, deaf } = await runReference(
+    new URL('probed_models.py', import.meta.url),
+    await tinyModel('llama'),
+  );
+  expect(plain).toMatchObject({ tree: true, reuse: true });
+  expect([shared, deaf]).toEqual([
+    { ...plain, reuse: false },
+    { ...plain, tree: false, reuse: false },
+  ]);
 });
 
 describe.each(Object.entries(cases).map(([name, test], index) => ({ name, ...test, index })))(

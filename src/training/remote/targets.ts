@@ -41,7 +41,7 @@ export function layOut({ tokens, parents, targets }: Chunk): Layout {
 
 type Scores = readonly (readonly number[])[];
 
-export const scoresAt = (places: readonly Place[], scores: Scores): number[] =>
+const scoresAt = (places: readonly Place[], scores: Scores): number[] =>
   places.map(({ sequence, position }) => at(at(scores, sequence), position));
 
 /** Log-probabilities among these options alone. A greedy choice is scored at temperature 1. */
