@@ -63,7 +63,9 @@ class Network:
     def flat_next(self, rows: list[list[int]], cache: dict[str, Any]) -> Tensor:
         """Feeds rows of equal length through the model's own cache, and returns their last logits."""
         selection = {"logits_to_keep": 1} if self._selects_logits else {}
-        output = self._call(self._own_attention, None, input_ids=self.tensor(rows), use_cache=True, **selection, **cache)
+        output = self._call(
+            self._own_attention, None, input_ids=self.tensor(rows), use_cache=True, **selection, **cache
+        )
         cache.update({name: output[name] for name in ("past_key_values", "cache_params", "state") if name in output})
         if not cache:
             raise RuntimeError("This model returns no cache, so it cannot be sampled from.")

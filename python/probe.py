@@ -1,5 +1,6 @@
 """A wrong shortcut fails silently, so each is compared with the model's own pass before it is used."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,19 +67,22 @@ def probe(network: Network) -> None:
         raise RuntimeError(f"The model's output on {network.device} is not finite: its weights may be damaged.")
     tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
 
-    def agrees(logits: Callable[[], Tensor]) -> bool:
+    def error_of(logits: Callable[[], Tensor]) -> float:
         try:
-            return (logits().float() - expected).std().item() <= tolerance * expected.std().item()
+            return (logits().float() - expected).std().item() / max(expected.std().item(), 1e-30)
         except Exception:  # An architecture can refuse in any number of ways.
-            return False
+            return math.inf
 
+    whole = error_of(lambda: network.tree_logits(tree, range(len(tree)), LEAVES))
+    if whole == math.inf:
+        return
     store = KeyValueStore(UNLIMITED)
-    whole = agrees(lambda: network.tree_logits(tree, range(len(tree)), LEAVES))
-    in_parts = agrees(lambda: _in_two_parts(network, tree, store))
+    in_parts = error_of(lambda: _in_two_parts(network, tree, store))
     # Even a wrong tree has measured the keys and values, which the flat path holds as well.
     network.cache_bytes_per_token = store.bytes_per_node() or network.cache_bytes_per_token
-    if whole and in_parts:
+    if whole <= tolerance and in_parts <= tolerance:
         network.tree_depth = _attention_window(network)
-        if network.recording.capacity < len(tree) or not agrees(lambda: _from_recording(network, tree, tolerance)):
+        has_room = network.recording.capacity >= len(tree)
+        if not (has_room and error_of(lambda: _from_recording(network, tree, tolerance)) <= tolerance):
             network.recording.capacity = 0
         network.recording.forget()

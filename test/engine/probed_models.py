@@ -20,6 +20,7 @@ for name in ("plain", "shared", "deaf"):
         model.register_forward_pre_hook(lambda _, args, given: (args, given | {"position_ids": None}), with_kwargs=True)
     network = Network(model, torch.float32, 2**20)
     probe(network)
-    allowed[name] = {"tree": network.tree_depth > 0, "reuse": network.recording.capacity > 0}
+    tree = network.tree_depth > 0
+    allowed[name] = {"tree": tree, "reuse": tree and network.recording.capacity > 0}
     allowed[name]["cacheBytes"] = network.cache_bytes_per_token
 print(json.dumps(allowed))
