@@ -47,8 +47,8 @@ it('trains on a file, reports each step and scores the run', async () => {
 });
 
 it('defines a task of one turn, and a game', async () => {
-  const parity = (await sample('docs/environments.md', 1)).default;
-  expect((await evaluate({ environment: parity, model: scriptedModel(() => 'odd') })).mean).toBe(0.5);
+  const refunds = (await sample('docs/environments.md', 1)).default;
+  expect((await evaluate({ environment: refunds, model: scriptedModel(() => 'Yes') })).mean).toBe(0.5);
   const guessing = (await sample('docs/environments.md', 2)).default;
   const model = scriptedModel(({ messages }) => (messages.at(-1)?.content === 'Higher.' ? '9' : '8'));
   expect((await evaluate({ environment: guessing, model })).mean).toBeCloseTo(2 / 3);
