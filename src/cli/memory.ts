@@ -116,7 +116,9 @@ export async function reportCommand(flags: MemoryFlags & { limit?: number }, con
   }
   print(verdict(report));
   if (report.mostUseful.length > 0) print(`\nMost useful\n${entryTable(report.mostUseful)}`);
-  if (report.leastUseful.length > 0) print(`\nLeast useful\n${entryTable(report.leastUseful)}`);
+  // In a small memory the two lists meet.
+  const least = report.leastUseful.filter(({ id }) => report.mostUseful.every((entry) => entry.id !== id));
+  if (least.length > 0) print(`\nLeast useful\n${entryTable(least)}`);
 }
 
 export async function calibrateCommand(flags: MemoryFlags, context: CommandContext): Promise<void> {

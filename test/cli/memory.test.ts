@@ -153,6 +153,7 @@ it('reports the lift and the entries behind it', async () => {
   ]);
   expect(json).toEqual(await memory.report());
   expect(stdout).toMatch(/\+1\.000 \(.*\)\. Memory helps\..*Most useful.*Lesson of ann/s);
+  expect(stdout.match(/Lesson of ann/g)).toHaveLength(1);
 });
 
 it('moves to another embedder, and calibrates with it', async () => {
