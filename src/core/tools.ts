@@ -6,7 +6,8 @@ import type { ToolCall, ToolDescription, ToolDescriptions } from './model.js';
 import type { Schema } from './settings.js';
 
 const MOST_FAULTS = 5;
-const converted = new WeakMap<object, JsonObject>();
+/** By side, as a schema with defaults or transforms takes one shape and gives another. */
+const converted = { input: new WeakMap<object, JsonObject>(), output: new WeakMap<object, JsonObject>() };
 const validators = new WeakMap<object, Validator>();
 
 function convert(schema: object, side: 'input' | 'output'): unknown {
@@ -21,14 +22,14 @@ function convert(schema: object, side: 'input' | 'output'): unknown {
 }
 
 function jsonSchemaOf(schema: object, side: 'input' | 'output', name: string): JsonObject {
-  const known = converted.get(schema);
+  const known = converted[side].get(schema);
   if (known) return known;
   try {
     const result = convert(schema, side);
     if (!isObject(result) || ('then' in result && typeof result.then === 'function'))
       throw new Error('it is not an object');
     const { $schema: _, ...copy } = JSON.parse(JSON.stringify(result));
-    converted.set(schema, copy).set(copy, copy);
+    converted[side].set(schema, copy).set(copy, copy);
     return copy;
   } catch (error) {
     throw new InputError(`Cannot read the ${side}Schema of the tool ${name}: ${messageOf(error)}.`);
