@@ -1,7 +1,8 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf, InputError, messageOf } from '../core/errors.js';
+import { isTooLong, longerThan, MOST_CHARACTERS } from '../core/long-text.js';
 
 /** A folder's entries, or none if it does not exist. */
 export function namesIn(folder: string): Promise<string[]> {
@@ -17,14 +18,33 @@ export async function makeFolder(folder: string): Promise<void> {
   });
 }
 
+/** A file's text. The error names the cause alone, and the caller names the file. */
+export async function readWhole(path: string): Promise<string> {
+  try {
+    // No character takes more than three bytes, so a larger file need not be read.
+    if ((await stat(path)).size <= 3 * MOST_CHARACTERS) return await readFile(path, 'utf8');
+  } catch (error) {
+    if (!isTooLong(error)) throw error;
+  }
+  throw new Error(`it is ${longerThan(MOST_CHARACTERS)}.`);
+}
+
 /** A reader, or a run resumed after a power cut, sees the old text or the new, and never a part. */
-export async function writeWhole(path: string, text: string): Promise<void> {
+export async function writeWhole(path: string, text: Iterable<string> | AsyncIterable<string>): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   // On a full disk, a draft left behind would hold the very room that is short.
   await writeFile(`${path}.partial`, text, { flush: true }).catch((error) =>
     rm(`${path}.partial`, { force: true }).then(() => Promise.reject(error)),
   );
   await rename(`${path}.partial`, path);
+}
+
+/** Whether the byte before this position in a file ends a line. */
+export async function isLineStart(path: string, position: number): Promise<boolean> {
+  if (position === 0) return true;
+  const file = await open(path);
+  const { buffer } = await file.read(Buffer.alloc(1), 0, 1, position - 1).finally(() => file.close());
+  return buffer.toString() === '\n';
 }
 
 export async function flushFile(path: string): Promise<void> {

@@ -1,16 +1,15 @@
 import { existsSync } from 'node:fs';
-import { appendFile, cp, mkdir, readFile, rename, rm, stat, truncate } from 'node:fs/promises';
+import { appendFile, cp, mkdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import type { z } from 'zod';
 import type { Episode } from '../core/episode.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { tryJson } from '../core/json.js';
-import { flushFile, flushFolder, namesIn, writeWhole } from './files.js';
+import { flushFile, flushFolder, isLineStart, namesIn, writeWhole } from './files.js';
 import {
   type CheckpointState,
   checkpointState,
   type Metrics,
-  metricsLine,
+  metricsIn,
   RUN_FORMAT,
   type RunRecord,
   runRecord,
@@ -42,6 +41,19 @@ export async function restoreLearnt(checkpoint: Checkpoint | undefined, folder: 
   await mkdir(folder, { recursive: true });
   const saved = checkpoint && join(checkpoint.folder, LEARNT);
   if (saved && existsSync(saved)) await cp(saved, folder, { recursive: true });
+}
+
+/** If the file was saved again, as with other line ends, `bytes` would cut a line in two, so the steps decide. */
+async function rewindMetrics(path: string, bytes: number, lastSteps: Record<Metrics['kind'], number>): Promise<void> {
+  if (!existsSync(path)) return;
+  if (await isLineStart(path, bytes)) return truncate(path, bytes);
+  async function* kept(): AsyncGenerator<string> {
+    for await (const text of linesOf(path)) {
+      const metrics = metricsIn(text);
+      if (metrics ? metrics.step <= lastSteps[metrics.kind] : text.trim()) yield `${text.trim()}\n`;
+    }
+  }
+  await writeWhole(path, kept());
 }
 
 /** The files of one run. `docs/runs.md` describes them. */
@@ -77,15 +89,15 @@ export class RunFolder {
   /** Skips lines that cannot be read. */
   async *readMetrics(): AsyncGenerator<Metrics> {
     for await (const text of linesOf(this.#file('metrics.jsonl'))) {
-      const { data } = metricsLine.safeParse(tryJson(text));
-      if (data) yield data;
+      const metrics = metricsIn(text);
+      if (metrics) yield metrics;
     }
   }
 
   async writeEpisodes(kind: Metrics['kind'], step: number, episodes: readonly Episode[]): Promise<void> {
     if (episodes.length === 0) return;
     const lines = episodes.map((episode) => `${JSON.stringify(storeEpisode(episode))}\n`);
-    await writeWhole(this.episodeFile(kind, step), lines.join(''));
+    await writeWhole(this.episodeFile(kind, step), lines);
   }
 
   episodeFile(kind: Metrics['kind'], step: number): string {
@@ -101,14 +113,15 @@ export class RunFolder {
   async *readEpisodes(kind: Metrics['kind']): AsyncGenerator<Episode & { step: number }> {
     for (const step of await this.episodeSteps(kind)) {
       const path = this.episodeFile(kind, step);
-      const lines = (await readFile(path, 'utf8')).split('\n');
-      for (const [index, line] of lines.entries()) {
+      let number = 0;
+      for await (const line of linesOf(path)) {
+        number++;
         if (line.trim() === '') continue;
         let episode: Episode;
         try {
           episode = restoreEpisode(JSON.parse(line));
         } catch (error) {
-          throw new InputError(`${path} is damaged at line ${index + 1}: ${messageOf(error)}`);
+          throw new InputError(`${path} is damaged at line ${number}: ${messageOf(error)}`);
         }
         yield { step, ...episode };
       }
@@ -172,11 +185,10 @@ export class RunFolder {
 
   /** Drops what was written after a checkpoint, as those steps are about to be taken again. */
   async rewind(state: CheckpointState | undefined): Promise<void> {
-    const metrics = this.#file('metrics.jsonl');
-    const kept = state?.metricsBytes ?? 0;
-    if (existsSync(metrics) && (await stat(metrics)).size > kept) await truncate(metrics, kept);
     const step = state?.spent.steps ?? -1;
-    for (const [kind, last] of Object.entries({ train: step, validation: step, test: Math.min(step, 0) })) {
+    const lastSteps = { train: step, validation: step, test: Math.min(step, 0) };
+    await rewindMetrics(this.#file('metrics.jsonl'), state?.metricsBytes ?? 0, lastSteps);
+    for (const [kind, last] of Object.entries(lastSteps)) {
       for (const name of await namesIn(this.#file('episodes', kind))) {
         if (stepOf(name) > last) await rm(this.#file('episodes', kind, name));
       }

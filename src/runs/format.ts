@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isObject } from '../core/json.js';
+import { isObject, tryJson } from '../core/json.js';
 import { budgetSchema } from './settings.js';
 
 /** The version of everything in a run folder. A change that old folders would not fit needs a new one, and a migration. */
@@ -89,7 +89,7 @@ export interface Metrics {
   values: Record<string, number>;
 }
 
-export const metricsLine: z.ZodType<Metrics> = z.object({
+const metricsLine: z.ZodType<Metrics> = z.object({
   kind: z.enum(['train', 'validation', 'test']),
   step: z.int(),
   seconds: z.number(),
@@ -97,3 +97,6 @@ export const metricsLine: z.ZodType<Metrics> = z.object({
   // Several times quicker than z.record, which a long run's lines would wait on.
   values: z.custom<Metrics['values']>((values) => isObject(values) && Object.values(values).every(Number.isFinite)),
 });
+
+/** Undefined where the line is damaged or blank. Trimming also drops an editor's byte-order mark. */
+export const metricsIn = (line: string): Metrics | undefined => metricsLine.safeParse(tryJson(line.trim())).data;

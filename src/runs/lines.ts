@@ -1,18 +1,18 @@
 import { createReadStream } from 'node:fs';
-import { codeOf } from '../core/errors.js';
+import { codeOf, InputError, messageOf } from '../core/errors.js';
+import { LineSplitter, longerThan, MOST_CHARACTERS } from '../core/long-text.js';
 
 /** A file's lines, without ever holding all of it. A file that is not there has none. */
-export async function* linesOf(path: string, start = 0): AsyncGenerator<string> {
-  let rest = '';
+export async function* linesOf(path: string, start = 0, most = MOST_CHARACTERS): AsyncGenerator<string> {
+  const splitter = new LineSplitter(most);
   try {
-    for await (const chunk of createReadStream(path, { encoding: 'utf8', start })) {
-      const lines = (chunk as string).split('\n');
-      lines[0] = rest + lines[0];
-      rest = lines.pop() ?? '';
+    for await (const piece of createReadStream(path, { encoding: 'utf8', start })) {
+      const lines = splitter.add(piece);
+      if (!lines) throw new Error(`it has a line ${longerThan(most)}.`);
       yield* lines;
     }
   } catch (error) {
-    if (codeOf(error) !== 'ENOENT') throw error;
+    if (codeOf(error) !== 'ENOENT') throw new InputError(`Cannot read ${path}: ${messageOf(error)}`);
   }
-  if (rest !== '') yield rest;
+  if (splitter.rest !== '') yield splitter.rest;
 }

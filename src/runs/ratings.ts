@@ -50,16 +50,18 @@ export const readForRating = <T>(path: string, schema: z.ZodType<T>): Promise<T>
   readVersioned(path, schema, RATINGS_FORMAT);
 export const readRound = (path: string): Promise<Round> => readForRating(path, roundSchema);
 
-/** From the oldest. One that cannot be read is reported and left where it is. */
+const timeOf = ({ at = '' }: Rating): number => Date.parse(at) || 0;
+
+/** From the oldest. One that cannot be read is reported and left where it is, and a copy of a file counts once. */
 export async function readRatings(folder: string, onDamage: (message: string) => void): Promise<Rating[]> {
-  const ratings: Rating[] = [];
-  for (const name of (await namesIn(folder)).filter((name) => /^[^.].*\.json$/.test(name)).sort()) {
+  const ratings = new Map<string, Rating>();
+  for (const name of (await namesIn(folder)).filter((name) => /^[^.].*\.json$/i.test(name)).sort()) {
     await readForRating(join(folder, name), ratingSchema).then(
-      (rating) => ratings.push(rating),
+      (rating) => ratings.set(JSON.stringify(rating), rating),
       (error) => onDamage(messageOf(error)),
     );
   }
-  return ratings.sort((left, right) => (left.at ?? '').localeCompare(right.at ?? ''));
+  return [...ratings.values()].sort((left, right) => timeOf(left) - timeOf(right));
 }
 
 export const countFor = ({ newcomers }: Round, ratings: readonly Rating[]): number =>

@@ -1,7 +1,8 @@
-import { readFile } from 'node:fs/promises';
 import type { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
+import { oneLine } from '../core/text.js';
 import { describeIssues } from './checks.js';
+import { readWhole } from './files.js';
 
 /** Checks a stored value, whose `format` may be at most `format`. `place` names it in errors. */
 export function parseVersioned<T>(value: unknown, place: string, schema: z.ZodType<T>, format: number): T {
@@ -17,9 +18,12 @@ export function parseVersioned<T>(value: unknown, place: string, schema: z.ZodTy
 export async function readVersioned<T>(path: string, schema: z.ZodType<T>, format: number): Promise<T> {
   let value: unknown;
   try {
-    value = JSON.parse((await readFile(path, 'utf8')).replace(/^\uFEFF/, ''));
+    value = JSON.parse((await readWhole(path)).replace(/^\uFEFF/, ''));
   } catch (error) {
-    throw new InputError(`Cannot read ${path}: ${messageOf(error)}`);
+    // The parser's message quotes the file, line ends and all.
+    const cause =
+      error instanceof SyntaxError ? `it is not JSON in UTF-8 (${oneLine(error.message)}).` : messageOf(error);
+    throw new InputError(`Cannot read ${path}: ${cause}`);
   }
   return parseVersioned(value, path, schema, format);
 }

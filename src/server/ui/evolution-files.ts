@@ -1,13 +1,12 @@
 // What a run has evolved, as of its latest checkpoint. Programs are only ever text here.
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import { InputError } from '../../core/errors.js';
+import { codeOf, InputError, messageOf } from '../../core/errors.js';
 import { tryJson } from '../../core/json.js';
 import { type Candidate, FILES, parseArchive } from '../../methods/covolve/archive.js';
-import { namesIn } from '../../runs/files.js';
+import { namesIn, readWhole } from '../../runs/files.js';
 import { LEARNT } from '../../runs/folder.js';
 import { MANUAL } from '../../runs/inbox.js';
 import { REPLAY } from '../../runs/journal.js';
@@ -54,8 +53,9 @@ export async function evolutionOf(run: FoundRun): Promise<Evolution> {
   if (!file) return { author };
   const shown = relative(run.folder.path, file);
   if (!existsSync(file)) throw new HTTPException(404, { message: `${shown} is missing.` });
-  const text = await readFile(file, 'utf8').catch(() => {
-    throw new InputError(`Cannot read ${shown}.`);
+  const text = await readWhole(file).catch((error) => {
+    // The system's message would show the whole path.
+    throw new InputError(`Cannot read ${shown}: ${codeOf(error) ?? messageOf(error)}`);
   });
   return { author, archive: parseArchive(text, shown) };
 }

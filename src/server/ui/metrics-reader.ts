@@ -1,7 +1,6 @@
 // Follows a run's `metrics.jsonl`. Each line is read once, and folded into summaries of a fixed size.
 import { stat } from 'node:fs/promises';
-import { tryJson } from '../../core/json.js';
-import { type Metrics, metricsLine, type Spent } from '../../runs/format.js';
+import { metricsIn, type Spent } from '../../runs/format.js';
 import { linesOf } from '../../runs/lines.js';
 import { NO_TRENDS, withLine } from '../../runs/warnings.js';
 import { Thinned } from './curves.js';
@@ -18,12 +17,12 @@ class Digest {
   #last = '';
 
   add(text: string): void {
-    const line: Metrics | undefined = metricsLine.safeParse(tryJson(text)).data;
+    const line = metricsIn(text);
     this.bytes += Buffer.byteLength(text) + 1;
     this.#lines++;
     this.#last = text;
     if (!line) {
-      this.damagedLine ??= this.#lines;
+      if (text.trim() !== '') this.damagedLine ??= this.#lines;
       return;
     }
     this.curves[line.kind].push(line);
@@ -46,8 +45,8 @@ async function updated(known: Digest | undefined, file: string): Promise<Digest>
   if (known?.version === version) return known;
   const digest = known && (await known.isStartOf(file)) ? known : new Digest();
   for await (const text of linesOf(file, digest.bytes)) {
-    // A line without its end is still being written.
-    if (digest.bytes + Buffer.byteLength(text) >= size) break;
+    // A line without its end is still being written, unless it is whole.
+    if (digest.bytes + Buffer.byteLength(text) >= size && !metricsIn(text)) break;
     digest.add(text);
   }
   digest.version = version;
