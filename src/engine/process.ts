@@ -1,8 +1,8 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { InputError, RunError } from '../core/errors.js';
 import { fieldsOf, tryJson } from '../core/json.js';
+import { LineSplitter, longerThan, MOST_CHARACTERS } from '../core/long-text.js';
 import { pythonFolder } from './paths.js';
 
 type Answer = { result: unknown } | { error: string; input: boolean };
@@ -41,12 +41,20 @@ export class EngineProcess {
   #log = '';
   #failure: Error | undefined;
 
-  constructor(python: string) {
+  constructor(python: string, mostCharacters = MOST_CHARACTERS) {
     this.#child = spawn(python, [join(pythonFolder, 'main.py')], {
       env: { ...engineEnvironment, ...process.env },
       windowsHide: true,
     });
-    createInterface({ input: this.#child.stdout }).on('line', (line) => this.#receive(line));
+    const splitter = new LineSplitter(mostCharacters);
+    this.#child.stdout.setEncoding('utf8').on('data', (piece: string) => {
+      const lines = splitter.add(piece);
+      for (const line of lines ?? []) this.#receive(line);
+      if (lines) return;
+      this.#fail(new RunError(`The engine's answer is ${longerThan(mostCharacters)}. Ask for less at once.`));
+      void this.close();
+    });
+    this.#child.stdout.on('end', () => this.#receive(splitter.rest));
     this.#child.stderr.setEncoding('utf8').on('data', (text: string) => {
       this.#log = (this.#log + text).slice(-2000);
     });
@@ -67,8 +75,9 @@ export class EngineProcess {
   call<Result>(op: string, fields: object = {}): Promise<Result> {
     if (this.#failure) return Promise.reject(this.#failure);
     return new Promise((resolve, reject) => {
-      this.#waiters.push({ resolve: (result) => resolve(result as Result), reject });
+      // First, or a request that cannot be written would take the next one's answer.
       this.#child.stdin.write(`${JSON.stringify({ op, ...fields })}\n`);
+      this.#waiters.push({ resolve: (result) => resolve(result as Result), reject });
     });
   }
 
