@@ -19,15 +19,20 @@ export function shallowJson(text: string): unknown {
   return isTooDeep(value) ? undefined : value;
 }
 
-/** A response's text, or undefined as soon as it passes the limit, so that an endless one cannot fill the memory. */
-export async function boundedText(response: Response): Promise<string | undefined> {
-  if (!response.body) return response.text();
+/** A response's body, or undefined as soon as it passes the limit, so that an endless one cannot fill the memory. */
+export async function boundedBytes(response: Response, megabytes: number): Promise<Uint8Array | undefined> {
   const parts: Uint8Array[] = [];
   let size = 0;
-  for await (const part of response.body) {
+  for await (const part of response.body ?? []) {
     size += part.length;
-    if (size > MOST_RESPONSE_MEGABYTES * 2 ** 20) return undefined;
+    if (size > megabytes * 2 ** 20) return undefined;
     parts.push(part);
   }
-  return new TextDecoder().decode(Buffer.concat(parts));
+  return Buffer.concat(parts);
+}
+
+export async function boundedText(response: Response): Promise<string | undefined> {
+  if (!response.body) return response.text();
+  const bytes = await boundedBytes(response, MOST_RESPONSE_MEGABYTES);
+  return bytes && new TextDecoder().decode(bytes);
 }

@@ -1,9 +1,11 @@
+import { constants } from 'node:buffer';
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { z } from 'zod';
 import { InputError, RunError } from '../core/errors.js';
 import { fieldsOf, tryJson } from '../core/json.js';
+import { counted } from '../core/text.js';
 import { entriesOf } from '../environments/data/archives.js';
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from '../models/model-files.js';
 import type { RemoteAdapter } from '../training/remote/adapter.js';
@@ -22,16 +24,29 @@ function modulesOf(safetensors: Buffer): string[] {
   return [...new Set(Object.keys(fieldsOf(header)).flatMap((name) => /(\w+)\.lora_/.exec(name)?.[1] ?? []))].sort();
 }
 
+/** By name. Each is held in memory, so the limit is the largest buffer that Node can make. */
+export async function adapterFilesIn(archive: string, mostBytes = constants.MAX_LENGTH): Promise<Map<string, Buffer>> {
+  const files = new Map<string, Buffer>();
+  for await (const { path, size, read } of entriesOf(archive)) {
+    const name = posix.basename(path);
+    if (![ADAPTER_CONFIG, ADAPTER_WEIGHTS].includes(name)) continue;
+    if (size > mostBytes) {
+      throw new RunError(
+        `The trainer's ${name} is larger than ${counted(mostBytes, 'byte')}. Use Node 22 or later, or lower loraRank.`,
+      );
+    }
+    files.set(name, await read());
+  }
+  return files;
+}
+
 /** Writes where to resume from, and a copy of the adapter that needs no server. */
 async function save(adapter: RemoteAdapter, folder: string, hasStepped: boolean): Promise<void> {
   await mkdir(join(folder, 'weights'), { recursive: true });
   await writeFile(join(folder, POINTER), JSON.stringify({ format: FORMAT, path: await adapter.save(), hasStepped }));
   const archive = join(folder, 'weights.archive');
-  await writeFile(archive, await adapter.download());
-  const files = new Map<string, Buffer>();
-  for await (const { path, read } of entriesOf(archive)) {
-    if ([ADAPTER_CONFIG, ADAPTER_WEIGHTS].includes(posix.basename(path))) files.set(posix.basename(path), await read());
-  }
+  await adapter.download(archive);
+  const files = await adapterFilesIn(archive);
   await rm(archive);
   const [config, weights] = [files.get(ADAPTER_CONFIG), files.get(ADAPTER_WEIGHTS)];
   if (!config || !weights)

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { z } from 'zod';
@@ -182,7 +184,9 @@ describe('a server', () => {
   it('does not pass the key on to where a checkpoint is kept', async () => {
     const store = await answering([200, 'weights']);
     const { server, keys } = await answering([302, {}, { location: `${store.url}/file` }]);
-    expect(Buffer.from(await server.download('checkpoints/a/archive')).toString()).toBe('weights');
+    const file = join(temporaryTree(), 'archive');
+    await server.download('checkpoints/a/archive', file);
+    expect(readFileSync(file, 'utf8')).toBe('weights');
     expect([keys, store.keys]).toEqual([['tml-secret'], [undefined]]);
   });
 

@@ -127,14 +127,14 @@ export class RemoteAdapter {
     await this.#ordered(() => this.#work('load_weights', { path, optimizer: true }, z.unknown()));
   }
 
-  /** The weights, as an archive. */
-  async download(): Promise<Uint8Array> {
+  /** Saves the weights, as an archive. */
+  async download(file: string): Promise<void> {
     const { path } = await this.#ordered(() =>
       this.#saving('save_weights_for_sampler', saved, () => ({ path: this.#name() })),
     );
     const run = `training_runs/${encodeURIComponent(this.id)}/checkpoints`;
     // Servers differ on whether a checkpoint's id holds its kind, and each shows its own way in the path.
-    return this.server.download(`${run}/${path.replace(/^tinker:\/\/[^/]+\//, '')}/archive`);
+    return this.server.download(`${run}/${path.replace(/^tinker:\/\/[^/]+\//, '')}/archive`, file);
   }
 
   async unload(): Promise<void> {

@@ -1,14 +1,17 @@
+import { writeFile } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { z } from 'zod';
 import { InputError, RunError } from '../../core/errors.js';
 import { fieldsOf, tryJson } from '../../core/json.js';
 import type { OnProgress } from '../../core/progress.js';
+import { boundedBytes, MOST_RESPONSE_MEGABYTES } from '../../models/bounded.js';
 import {
   isTransientStatus,
   networkError,
   type RetryOptions,
   retryAfterOf,
   TransientError,
+  watchdog,
   withRetries,
 } from '../../models/retry.js';
 
@@ -30,6 +33,25 @@ const PAUSE_MS = 100;
 /** Work may rightly take any time, so a long wait is told of, and never given up. */
 const NOTICE_MS = 120_000;
 const PATIENCE = { retries: 12, maxWaitMs: 300_000 };
+/** The longest string, and the largest message that protobuf allows. */
+const MOST_MEGABYTES = { text: MOST_RESPONSE_MEGABYTES, binary: 2048 };
+/** The answer to a request whose body went to a file. */
+const SAVED = Symbol('saved');
+
+interface ServerOptions extends RetryOptions {
+  apiKey?: string;
+  onProgress?: OnProgress;
+  noticeMs?: number;
+  mostMegabytes?: typeof MOST_MEGABYTES;
+}
+
+interface Sending {
+  limitMs: number;
+  /** Names the work that a poll is for. */
+  awaited?: string;
+  /** Takes an answer that is not JSON. The time limit is then on silence, as weights may be of any size. */
+  file?: string;
+}
 
 const future = z.object({ request_id: z.string() });
 
@@ -44,6 +66,20 @@ function baseOf(url: string): URL {
   return new URL(`${base.pathname.replace(/(\/api\/v1)?\/*$/, '')}/api/v1/`, base.origin);
 }
 
+const kindOf = ({ ok, headers }: Response): keyof typeof MOST_MEGABYTES =>
+  ok && !headers.get('content-type')?.includes('json') ? 'binary' : 'text';
+
+async function save({ body }: Response, file: string, onPart: () => void): Promise<typeof SAVED> {
+  async function* parts(): AsyncGenerator<Uint8Array> {
+    for await (const part of body ?? []) {
+      onPart();
+      yield part;
+    }
+  }
+  await writeFile(file, parts());
+  return SAVED;
+}
+
 /** The HTTP side of the Tinker protocol. A request that is retried keeps its body, by which a server knows it again. */
 export class TinkerServer {
   readonly #base: URL;
@@ -54,7 +90,7 @@ export class TinkerServer {
 
   constructor(
     url: string,
-    private readonly options: RetryOptions & { apiKey?: string; onProgress?: OnProgress; noticeMs?: number } = {},
+    private readonly options: ServerOptions = {},
   ) {
     this.#base = baseOf(url);
   }
@@ -70,7 +106,7 @@ export class TinkerServer {
 
   /** A GET if there is no body. */
   async ask<T>(route: string, body: object | undefined, shape: z.ZodType<T>): Promise<T> {
-    return this.#check(route, shape, await this.#retrying(() => this.#send(route, body, REQUEST_MS)));
+    return this.#check(route, shape, await this.#retrying(() => this.#send(route, body, { limitMs: REQUEST_MS })));
   }
 
   /** Submits work, and waits for its result: JSON, or the bytes of a protobuf message. */
@@ -79,7 +115,9 @@ export class TinkerServer {
     const poll = { request_id, allow_metadata_only: false };
     const { onProgress, noticeMs = NOTICE_MS } = this.options;
     for (const started = performance.now(); ; ) {
-      const result = await this.#retrying(() => this.#send('retrieve_future', poll, POLL_MS, route));
+      const result = await this.#retrying(() =>
+        this.#send('retrieve_future', poll, { limitMs: POLL_MS, awaited: route }),
+      );
       const { type, error } = result instanceof Uint8Array ? {} : fieldsOf(result);
       if (error) throw new RunError(`${route} failed on ${this.host}: ${this.#withoutKey(String(error))}`);
       if (type !== 'try_again') return this.#check(route, shape, result);
@@ -92,15 +130,17 @@ export class TinkerServer {
     }
   }
 
-  /** A file that the route leads to, by a redirect or by `{ url }`. */
-  download(route: string): Promise<Uint8Array> {
+  /** Saves the file that the route leads to, by a redirect or by `{ url }`. */
+  download(route: string, file: string): Promise<void> {
+    const get = (url: string) => this.#send(url, undefined, { limitMs: PATIENCE.maxWaitMs, file });
     return this.#retrying(async () => {
-      const first = await this.#send(route, undefined, PATIENCE.maxWaitMs);
-      const file =
-        first instanceof Uint8Array
-          ? first
-          : await this.#send(String(fieldsOf(first).url), undefined, PATIENCE.maxWaitMs);
-      return this.#check(route, z.instanceof(Uint8Array), file);
+      const first = await get(route);
+      if (first !== SAVED)
+        this.#check(
+          route,
+          z.custom((last) => last === SAVED),
+          await get(String(fieldsOf(first).url)),
+        );
     });
   }
 
@@ -119,14 +159,13 @@ export class TinkerServer {
     return (apiKey ? text.replaceAll(apiKey, '[key]') : text).slice(0, 500);
   }
 
-  /** `awaited` names the work that a poll is for. */
-  async #send(route: string, body: object | undefined, limitMs: number, awaited?: string): Promise<unknown> {
+  async #send(route: string, body: object | undefined, { limitMs, awaited, file }: Sending): Promise<unknown> {
     const url = new URL(route, this.#base);
-    const { apiKey } = this.options;
+    const { apiKey, mostMegabytes = MOST_MEGABYTES } = this.options;
     const isBinary = body instanceof Uint8Array;
-    const signal = AbortSignal.timeout(limitMs);
+    const { signal, feed, stop } = watchdog(limitMs);
     let response: Response;
-    let bytes: Uint8Array;
+    let bytes: Uint8Array | typeof SAVED | undefined;
     try {
       response = await fetch(url, {
         method: body ? 'POST' : 'GET',
@@ -140,20 +179,29 @@ export class TinkerServer {
         redirect: 'manual',
         signal,
       });
-      bytes = new Uint8Array(await response.arrayBuffer());
+      const kind = kindOf(response);
+      if (file && kind === 'binary') bytes = await save(response, file, feed);
+      else bytes = await boundedBytes(response, mostMegabytes[kind]);
     } catch (error) {
+      // A full disk is not the server's fault. fetch keeps its own system errors in `cause`.
+      if (error instanceof Error && 'syscall' in error) throw error;
       if (awaited && signal.aborted) return { type: 'try_again' };
       this.#isLost = true;
       const failure = networkError(url.host, error);
       throw this.#hasAnswered ? new TransientError(failure.message) : failure;
+    } finally {
+      stop();
     }
     this.#isLost = false;
+    this.#hasAnswered ||= response.ok;
+    if (bytes === SAVED) return SAVED;
+    if (!bytes) {
+      const most = mostMegabytes[kindOf(response)];
+      throw new RunError(`${url.host} answered ${awaited ?? url.pathname} with more than ${most} MB.`);
+    }
     const { status, headers } = response;
     const text = (): string => new TextDecoder().decode(bytes);
-    if (response.ok) {
-      this.#hasAnswered = true;
-      return headers.get('content-type')?.includes('json') ? tryJson(text()) : bytes;
-    }
+    if (response.ok) return kindOf(response) === 'text' ? tryJson(text()) : bytes;
     if (awaited && status === 408) return { type: 'try_again' };
     const location = headers.get('location');
     if (location && route.endsWith('/archive')) return { url: new URL(location, url).href };
