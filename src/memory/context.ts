@@ -1,4 +1,4 @@
-import type { Model } from '../core/model.js';
+import type { Message, Model } from '../core/model.js';
 import type { Embeddings } from './embedding.js';
 import type { MemoryOptions } from './options.js';
 import type { Pending } from './pending.js';
@@ -19,6 +19,8 @@ export interface Context {
   deadlineMs: number;
   pending: Pending;
   redact(text: string): Promise<string>;
+  /** Throws for a transcript that is sure to be too long to store. */
+  checkLength(transcript: readonly Message[]): void;
   /** Tells `onError`, and never throws. */
   report(error: unknown): void;
   now(): number;

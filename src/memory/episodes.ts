@@ -41,6 +41,7 @@ export class Episodes {
   record(name: RecallName, given: readonly Message[]): Promise<void> {
     return this.inTurn(name, async () => {
       const { store, redact, now } = this.context;
+      this.context.checkLength(given);
       const recalled = await this.customText(name);
       const clean = (text: string): Promise<string> =>
         redact(withoutBlocks(recalled && text.includes(recalled) ? text.replaceAll(recalled, '').trim() : text));

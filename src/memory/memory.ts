@@ -5,6 +5,7 @@ import type { Context } from './context.js';
 import { Episodes } from './episodes.js';
 import { check, DEFAULT_SCOPE, inputs } from './input.js';
 import { Learner } from './learning.js';
+import { explainLength } from './length.js';
 import { liftOf } from './lift.js';
 import { destinationOf } from './open-store.js';
 import { calibratedThreshold } from './ranking.js';
@@ -53,7 +54,11 @@ export function createMemory(context: Context): Memory {
     <Given extends unknown[], Result>(work: (...given: Given) => Promise<Result>) =>
     async (...given: Given): Promise<Result> => {
       if (closing) throw new InputError('The memory is closed. Open it again.');
-      return pending.track(work(...given));
+      try {
+        return await pending.track(work(...given));
+      } catch (error) {
+        throw explainLength(error);
+      }
     };
   const recallId = (id: unknown): string => check(inputs.name, id, "The recall's id");
   const entryId = (id: unknown): string => check(inputs.name, id, "The entry's id");

@@ -2,6 +2,7 @@ import { InputError, toError } from '../core/errors.js';
 import { toEmbedder, toModel } from '../models/embedder.js';
 import { Embeddings, reembed } from './embedding.js';
 import { check, inputs } from './input.js';
+import { checkLength } from './length.js';
 import { createMemory } from './memory.js';
 import { openStore } from './open-store.js';
 import type { MemoryOptions } from './options.js';
@@ -42,6 +43,8 @@ export async function openMemory(options: MemoryOptions): Promise<Memory> {
     deadlineMs: options.deadlineMs ?? DEADLINE_MS,
     pending: new Pending(report),
     redact: redactorOf(options),
+    // A caller's own redactor may shorten it.
+    checkLength: options.redact ? () => {} : checkLength,
     report,
     now: options.now ?? Date.now,
   };

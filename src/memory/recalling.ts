@@ -4,6 +4,7 @@ import { toError } from '../core/errors.js';
 import { type Context, daysFrom } from './context.js';
 import { within } from './deadline.js';
 import type { inputs } from './input.js';
+import { explainLength } from './length.js';
 import { isControl } from './lift.js';
 import { poolOf, rank, withoutLaggards } from './ranking.js';
 import { fit, withoutBlocks } from './render.js';
@@ -86,7 +87,7 @@ export class Attempt {
       return await within(deadlineMs, 'A recall', (signal) => this.recall(task, signal));
     } catch (cause) {
       // An expired key or a damaged file is an InputError, and must no more stop the agent than any other failure.
-      const error = toError(cause);
+      const error = toError(explainLength(cause));
       this.context.report(error);
       onRepair(this.saveAsEmpty());
       return { id: this.name.id, control: this.control, entries: [], text: '', error };

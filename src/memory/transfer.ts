@@ -36,7 +36,8 @@ export async function draftEntries(context: Context, given: readonly GivenEntry[
   });
 }
 
-async function draftChat({ redact, settings, now }: Context, chat: GivenChat): Promise<ChatDraft> {
+async function draftChat({ redact, checkLength, settings, now }: Context, chat: GivenChat): Promise<ChatDraft> {
+  checkLength(chat.messages);
   const clean = (text: string): Promise<string> => redact(withoutBlocks(text));
   const { scope, unit, reward } = chat;
   const [task, transcript] = [await clean(chat.task), await cleanTranscript(chat.messages, clean)];

@@ -1,4 +1,7 @@
 import type { ClientBase } from 'pg';
+import { InputError } from '../../core/errors.js';
+import { MOST_CHARACTERS } from '../../core/long-text.js';
+import { counted } from '../../core/text.js';
 import { type Dialect, Tables, type Value } from '../sql/tables.js';
 
 const encode = (vector: Float32Array): string => `[${vector.join()}]`;
@@ -18,8 +21,16 @@ function numbered(sql: string): string {
 /** Only a search's text can hold NUL, which PostgreSQL refuses. `unpacked` drops it too. */
 const withoutNul = (value: Value): Value => (typeof value === 'string' ? value.replaceAll('\0', '') : value);
 
-export function tablesOf(client: ClientBase, name: string): Tables {
-  const query = (sql: string, values: Value[]) => client.query(numbered(sql), values.map(withoutNul));
+/** The server would take more than `mostBytes` of text, but the driver could never read it back. */
+export function tablesOf(client: ClientBase, name: string, mostBytes = MOST_CHARACTERS): Tables {
+  function query(sql: string, values: Value[]) {
+    if (values.some((value) => typeof value === 'string' && Buffer.byteLength(value) > mostBytes)) {
+      throw new InputError(
+        `A task, lesson or transcript is larger than ${counted(mostBytes, 'byte')}. Give a part of it.`,
+      );
+    }
+    return client.query(numbered(sql), values.map(withoutNul));
+  }
   const statements = {
     all: async (sql: string, ...values: Value[]): Promise<unknown[]> => (await query(sql, values)).rows,
     run: async (sql: string, ...values: Value[]): Promise<number> => (await query(sql, values)).rowCount ?? 0,

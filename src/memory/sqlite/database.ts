@@ -32,6 +32,11 @@ export function explain(error: unknown, { path, lockTimeoutMs }: Location): Erro
   if (/not a database|malformed/.test(cause)) {
     return new InputError(`${path} is damaged, or is not a memory (${cause}). Restore a copy, or name another file.`);
   }
+  if (/string or blob too big/.test(cause)) {
+    return new InputError(
+      'An entry or a recall is larger than the 1,000,000,000 bytes of a SQLite row. Give less text.',
+    );
+  }
   if (/unable to open|readonly database/.test(cause)) {
     return new InputError(`${path} cannot be written (${cause}). Check the permissions of the file and its folder.`);
   }

@@ -1,6 +1,7 @@
 import { on } from 'node:events';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { InputError } from '../../core/errors.js';
+import { explainLength } from '../length.js';
 import { copyTables } from '../sql/copying.js';
 import { operationsOf } from '../sql/operations.js';
 import type { Transactions } from '../sql/tables.js';
@@ -31,7 +32,7 @@ function storeOf(db: Database): SqliteStore {
 async function serve(port: MessagePort, location: Location): Promise<void> {
   const answer = (message: Answer): void => port.postMessage(message);
   const refuse = (cause: unknown): void => {
-    const error = explain(cause, location);
+    const error = explain(explainLength(cause), location);
     answer({ error: error.message, input: error instanceof InputError });
   };
   let db: Database | undefined;
