@@ -24,11 +24,6 @@ export const expected = (weights: readonly number[], values: readonly number[]):
 const worstCase = (weights: readonly number[], lines: Matrix): number =>
   Math.min(...lines.map((line) => expected(weights, line)));
 
-/** What the two players together could gain by leaving their mixtures. It is 0 at an equilibrium. */
-export function exploitability(payoffs: Matrix, { rows, columns }: Omit<Equilibrium, 'value'>): number {
-  return Math.max(...payoffs.map((row) => expected(columns, row))) - worstCase(rows, columnsOf(payoffs));
-}
-
 const terms = (factors: readonly number[]): string =>
   factors.map((factor, index) => `${factor < 0 ? '-' : '+'} ${Math.abs(factor)} p${index}`).join(' ');
 

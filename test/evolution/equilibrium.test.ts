@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { range, sum } from '../../src/core/arrays.js';
 import { createRandom, type Random } from '../../src/core/random.js';
-import { expected, exploitability, solveGame } from '../../src/evolution/equilibrium.js';
+import { expected, solveGame } from '../../src/evolution/equilibrium.js';
+import { exploitability } from '../support/games.js';
 import { near } from '../support/numbers.js';
 
 const EXAMPLE = [

@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { at } from '../../src/core/arrays.js';
-import { exploitability } from '../../src/evolution/equilibrium.js';
 import type { Archive, Candidate } from '../../src/methods/covolve/archive.js';
 import { agentModule } from '../../src/methods/covolve/export.js';
 import { byHardness } from '../../src/methods/covolve/responses.js';
 import { RunFolder } from '../../src/runs/folder.js';
 import { cli, cliJson, jsonLines, startCli } from '../support/cli.js';
+import { exploitability } from '../support/games.js';
 import { startOpenAiServer } from '../support/openai-server.js';
 import { temporaryTree } from '../support/temporary-tree.js';
 
@@ -49,6 +49,40 @@ describe('covolve', () => {
     const best = learntIn(cwd, 'best');
     expect(best.archive.builders.map(({ source }) => source)).toEqual([flaky]);
     expect(best.candidates.map(({ parent }) => parent)).toEqual(Array(8).fill('P0'));
+  });
+
+  it('keeps a policy or a builder only if it beats its parent', async () => {
+    // Model-written programs. The first policy lands from every low drop, and from no high one.
+    const pilot = (limit: string) => `const act = ({ height, speed }, { gravity }) => speed > ${limit};`;
+    const drops = (high: number) => `const build = () => Math.random() < ${high}
+      ? { height: 90 + Math.random(), gravity: 1, fuel: 3.5 } : { height: 20 + Math.random(), gravity: 1, fuel: 50 };`;
+    const first = { policy: pilot('1 + 0.1 * height'), builder: drops(0.5) };
+    const [worse, better] = ['Infinity', 'Math.max(1.5, Math.sqrt(2 * (5 - gravity) * height) - 3)'].map(pilot);
+    const replies = [
+      [worse, drops(0)],
+      [`${first.policy} // Its equal.`, `${first.builder} // Its equal.`],
+      [worse, drops(1)],
+      [better, `${drops(1)} // Its equal.`],
+    ].flat();
+    const server = await startOpenAiServer(() => at(replies, server.requests.length - 1));
+    onTestFinished(() => server.close());
+    const cwd = temporaryTree({
+      'lander.ts': readFileSync(example('lander.ts'), 'utf8').replace(
+        /first: \{.*\n {2}\},(?=\n {2}level,)/s,
+        `first: ${JSON.stringify(first)},`,
+      ),
+    });
+    const sets = 'candidates=1 builderCandidates=1 repairs=0 leastSuccess=0 workers=1'.replace(/\S+/g, '--set $&');
+    const model = `--model openai:m --base-url ${server.baseUrl}`;
+    await cliJson(cwd, `train covolve lander.ts ${SMALL} ${sets} ${model} --steps 4 --out run`);
+
+    const { archive, candidates } = learntIn(cwd, 'run');
+    expect(candidates.map(({ source }) => source?.trim())).toEqual(replies);
+    expect(candidates.map(({ id }) => id ?? '-').join(' ')).toBe('- - - - - B1 P1 -');
+    expect([archive.policies, archive.builders].map((kept) => kept.map(({ source }) => source.trim()))).toEqual([
+      [first.policy, better],
+      [first.builder, drops(1)],
+    ]);
   });
 
   it('replays the recorded example to the scores that the manual gives', async () => {
