@@ -44,7 +44,7 @@ export interface ToolUse {
  * Why an episode ended. `context`, `calls` and `rehearsal` are the policy's own doing, and are scored as failures.
  * `timeout` and `error` are not its fault, and leave the episode unscored.
  */
-export type StopReason = 'done' | 'context' | 'calls' | 'rehearsal' | 'timeout' | 'error';
+type StopReason = 'done' | 'context' | 'calls' | 'rehearsal' | 'timeout' | 'error';
 
 /** Names an episode within its step or evaluation. */
 export type EpisodeKey = Pick<Episode, 'task' | 'role' | 'sample'>;

@@ -13,7 +13,7 @@ export async function findPython(options: InstallOptions = {}): Promise<string> 
   return ensureVenv(venvFor('engine', requirements, options.env), options);
 }
 
-export interface InstallReport {
+interface InstallReport {
   /** The Python that `SEASONED_PYTHON` names, or else the one that an install would start from. */
   python: Interpreter | { problem: string };
   source: 'SEASONED_PYTHON' | 'cache';

@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pythonFolder } from './paths.js';
 
-export interface TetherOptions {
+interface TetherOptions {
   env?: NodeJS.ProcessEnv;
   signal?: AbortSignal;
   /** Called with each line of standard output. */
   onLine?(line: string): void;
 }
 
-export interface Tethered {
+interface Tethered {
   /** Resolves once the process has gone. `output` holds the last lines of both its streams, without credentials. */
   ended: Promise<{ ok: boolean; output: string[] }>;
   stop(): void;

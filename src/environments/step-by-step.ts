@@ -3,14 +3,14 @@ import type { EpisodeContext, Outcome, Task, World } from '../core/environment.j
 import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
 
-export interface Turn {
+interface Turn {
   /** What the model is shown next, as a user message. */
   observation: string;
   /** Limits its next reply, and that one only, to these strings. */
   choices?: readonly string[];
 }
 
-export interface StepResult extends Turn {
+interface StepResult extends Turn {
   reward: number;
   done: boolean;
   /** The last one given becomes the episode's, as does the last `feedback`. */
@@ -23,7 +23,7 @@ export interface Game extends Turn {
   step(reply: string): StepResult | Promise<StepResult>;
 }
 
-export interface StepByStepOptions<T extends Task, Settings> {
+interface StepByStepOptions<T extends Task, Settings> {
   system?: string | ((task: T, settings: Settings) => string);
   /** A game that is not done after this many replies ends there, and keeps the rewards that it has earned. */
   maxTurns: number;

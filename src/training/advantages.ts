@@ -10,7 +10,7 @@ export const advantageSettings = z.object({
   groupOfOne: z.enum(['zero', 'raw']).default('zero').describe("A lone reward's advantage: 0, or the reward itself"),
 });
 
-export type AdvantageSettings = z.output<typeof advantageSettings>;
+type AdvantageSettings = z.output<typeof advantageSettings>;
 
 /** Rewards that differ by less than this share of their size differ only by rounding, as 0.1 + 0.2 and 0.3 do. */
 const ROUNDING = 1e-12;

@@ -21,7 +21,7 @@ export const lossSettings = z.object({
 export type LossSettings = z.output<typeof lossSettings>;
 
 /** One token's log-probability under each policy. */
-export interface TokenScores {
+interface TokenScores {
   current: number;
   /** Before this step's first update. */
   old: number;
@@ -58,7 +58,7 @@ export function klTerm(current: number, initial: number): Term {
   return value > MAX_KL ? { value: MAX_KL, slope: 0 } : { value, slope: -Math.expm1(gap) };
 }
 
-export interface TokenLoss {
+interface TokenLoss {
   value: number;
   byLogprob: number;
   byEntropy: number;

@@ -3,7 +3,7 @@ import type { Generation } from '../core/model.js';
 import type { Chunk, EngineInfo } from '../engine/engine.js';
 
 /** A token that the policy chose, by its place in `generation.tokens`. */
-export interface Decision {
+interface Decision {
   position: number;
   allowed?: number[];
 }

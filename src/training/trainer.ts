@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import type { Conversation, GenerateRequest, Generation } from '../core/model.js';
-
 import type { ModelFiles } from '../models/model-files.js';
 import { toOpenAiTools } from '../models/plain-tools.js';
 import { completeWeights } from '../models/saved-weights.js';
@@ -24,7 +23,7 @@ export interface Trainer {
   restore(folder: string): Promise<void>;
 }
 
-export interface LocalTrainerOptions {
+interface LocalTrainerOptions {
   engine: TrainingEngine;
   tokenizer: Tokenizer;
   name: string;

@@ -2,7 +2,7 @@ import { type Binary, type Node, nodeAt, type Operation, type Size, type Unary }
 
 export type Operand = Tensor | number;
 /** 0 runs down each column, and leaves one row. 1 runs along each row, and leaves one column. */
-export type Axis = 0 | 1;
+type Axis = 0 | 1;
 
 const shown = ({ rows, columns }: Size): string => `${rows}x${columns}`;
 

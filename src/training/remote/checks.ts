@@ -2,7 +2,7 @@ import { at } from '../../core/arrays.js';
 import type { RemoteAdapter } from './adapter.js';
 import { isNear, PUSHED, push, reductionOf, STILL, someTokens } from './probe.js';
 
-export interface Check {
+interface Check {
   name: string;
   passed: boolean;
   detail: string;

@@ -11,7 +11,7 @@ import type { Session } from './session.js';
 import { type Layout, layOut, slopesOf, valuesOf } from './targets.js';
 import type { Datum } from './wire.js';
 
-export interface RemoteEngine extends TrainingEngine, Pick<Engine, 'sample'> {
+interface RemoteEngine extends TrainingEngine, Pick<Engine, 'sample'> {
   /** Undefined if the server gave no means to find out, and so is taken to sum. */
   readonly reduction: Reduction | undefined;
   /** Readies the latest weights for sampling now, and not when a sample is next wanted. */

@@ -11,7 +11,7 @@ const capabilities = z.object({
   supported_models: z.array(z.object({ model_name: z.string(), max_context_length: z.number().nullish() })),
 });
 
-export interface ServedModel {
+interface ServedModel {
   name: string;
   contextTokens?: number;
 }
