@@ -1,6 +1,6 @@
 import { at, sum } from '../core/arrays.js';
 import { columnsOf, type TracedRule } from './rule.js';
-import { ancestry, type Graph, type Node, nodeAt, type Operation } from './tracing/graph.js';
+import { ancestry, cellCount, type Graph, isLasting, nodeAt, type Operation } from './tracing/graph.js';
 
 /** In multiply-adds of a product, which take about as long. */
 const FOR_A_CELL: Partial<Record<Operation, number>> = {
@@ -15,8 +15,6 @@ const FOR_A_CELL: Partial<Record<Operation, number>> = {
 };
 const [USUAL_CELL, FOR_A_NODE] = [5, 500];
 
-const cellsOf = ({ rows, columns }: Node): number => rows * columns;
-
 function routineCost({ nodes, routines }: Graph, name: string): number {
   const { outputs = {}, updates = [] } = routines[name] ?? {};
   const used = ancestry(
@@ -26,9 +24,9 @@ function routineCost({ nodes, routines }: Graph, name: string): number {
   const costs = used.map((id) => {
     const node = nodeAt(nodes, id);
     const sources = node.from.map((source) => nodeAt(nodes, source));
-    if (['input', 'variable', 'constant'].includes(node.op)) return 0;
-    if (node.op === 'matmul') return FOR_A_NODE + cellsOf(node) * at(sources, 0).columns;
-    return FOR_A_NODE + Math.max(...[node, ...sources].map(cellsOf)) * (FOR_A_CELL[node.op] ?? USUAL_CELL);
+    if (isLasting(node)) return 0;
+    if (node.op === 'matmul') return FOR_A_NODE + cellCount(node) * at(sources, 0).columns;
+    return FOR_A_NODE + Math.max(...[node, ...sources].map(cellCount)) * (FOR_A_CELL[node.op] ?? USUAL_CELL);
   });
   // Even an empty routine takes time to call.
   return Math.max(sum(costs), FOR_A_NODE);

@@ -1,6 +1,6 @@
 // Where each value of a graph lives. Sizes are fixed, so all is decided once and nothing is allocated while it runs.
 import { at } from '../../core/arrays.js';
-import { ancestry, type Graph, type Node, nodeAt, type Routine, type Size } from '../tracing/graph.js';
+import { ancestry, type Graph, isLasting, type Node, nodeAt, type Routine, type Size } from '../tracing/graph.js';
 import { PANEL, SLACK } from './kernels.js';
 
 /** A matrix in memory. The address and the strides are in bytes. */
@@ -23,7 +23,6 @@ export interface Plan {
   updates: [variable: Matrix, value: Matrix][];
 }
 
-const isLasting = ({ op }: Node): boolean => op === 'input' || op === 'variable' || op === 'constant';
 const isView = ({ op }: Node): boolean => ['reshape', 'detach', 'assigned', 'loss'].includes(op);
 const bytesOf = ({ rows, columns }: Size): number => 16 * Math.ceil((rows * columns) / 4) + SLACK;
 

@@ -1,7 +1,7 @@
 // Turns each node into a function with its addresses bound.
 import { at, clamp, range } from '../../core/arrays.js';
 import { normal, type Random } from '../../core/random.js';
-import type { Binary, Operation } from '../tracing/graph.js';
+import { BINARIES, type Binary, cellCount, type Operation } from '../tracing/graph.js';
 import { type Kernels, PANEL } from './kernels.js';
 import type { Instruction, Matrix } from './layout.js';
 
@@ -17,7 +17,6 @@ export interface Workspace {
 type Work = (random: Random) => void;
 type Builder = (workspace: Workspace, out: Matrix, left: Matrix, right: Matrix, values: number[]) => Work;
 
-const cellCount = ({ rows, columns }: Matrix): number => rows * columns;
 /** Past this, the rows of a product's right side evict each other from the first cache. */
 const CACHED_CELLS = 4096;
 
@@ -152,9 +151,7 @@ const byPlaces =
   };
 
 const BUILDERS: Partial<Record<Operation, Builder>> = {
-  ...Object.fromEntries(
-    (['add', 'sub', 'mul', 'div', 'min', 'max', 'gt', 'eq'] as const).map((op) => [op, binary(op)]),
-  ),
+  ...Object.fromEntries(BINARIES.map((op) => [op, binary(op)])),
   ...Object.fromEntries((['tanh', 'sqrt', 'abs', 'floor', 'settle'] as const).map((op) => [op, unary(op)])),
   ...Object.fromEntries((['exp', 'log', 'sin', 'cos'] as const).map((op) => [op, eachCell(Math[op])])),
   // 24 bits, as a finer number could round up to 1.

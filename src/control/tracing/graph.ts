@@ -2,7 +2,8 @@
 
 export type Unary = 'exp' | 'log' | 'tanh' | 'sqrt' | 'abs' | 'floor' | 'sin' | 'cos';
 /** A side with one row or one column is repeated to fit. Comparisons give 1 or 0. */
-export type Binary = 'add' | 'sub' | 'mul' | 'div' | 'min' | 'max' | 'gt' | 'eq';
+export const BINARIES = ['add', 'sub', 'mul', 'div', 'min', 'max', 'gt', 'eq'] as const;
+export type Binary = (typeof BINARIES)[number];
 type Leaf = 'input' | 'variable' | 'constant' | 'uniform' | 'normal';
 /** The same numbers as their first source. `assigned` is a variable's new value, and `loss` is what was differentiated. */
 type View = 'reshape' | 'detach' | 'assigned' | 'loss';
@@ -37,6 +38,11 @@ export interface Graph {
   start: Updates;
   routines: Record<string, Routine>;
 }
+
+export const cellCount = ({ rows, columns }: Size): number => rows * columns;
+
+/** Whether a node's numbers are only stored, and no routine computes them. */
+export const isLasting = ({ op }: Node): boolean => op === 'input' || op === 'variable' || op === 'constant';
 
 export function nodeAt(nodes: readonly Node[], id: number): Node {
   const node = nodes[id];
