@@ -1,8 +1,9 @@
 import { type EpisodeTools, type RecordedCall, Refusal } from '../core/environment.js';
+import { replyOf } from '../core/episode.js';
 import type { GenerateRequest, Message, Model } from '../core/model.js';
 import { callId, misdirection, resultText, toolNamed } from '../core/tools.js';
 
-export interface ToolLoopOptions extends Omit<GenerateRequest, 'tools' | 'choices'> {
+interface ToolLoopOptions extends Omit<GenerateRequest, 'tools' | 'choices'> {
   model: Model;
   tools: EpisodeTools;
   /** For every reply, or for the one that follows these calls. */
@@ -13,7 +14,7 @@ export interface ToolLoopOptions extends Omit<GenerateRequest, 'tools' | 'choice
   until?(calls: readonly RecordedCall[]): boolean;
 }
 
-export interface ToolLoopResult {
+interface ToolLoopResult {
   /** The whole chat, from the messages that were given. */
   messages: Message[];
   calls: RecordedCall[];
@@ -29,7 +30,7 @@ export async function toolLoop(options: ToolLoopOptions): Promise<ToolLoopResult
   for (let turn = 0; turn < maxTurns; turn++) {
     const allowed = typeof choices === 'function' ? choices(calls) : choices;
     const { text, toolCalls } = await model.generate({ ...request, messages, tools, choices: allowed });
-    messages.push({ role: 'assistant', content: text, ...(toolCalls && { toolCalls }) });
+    messages.push(replyOf({ text, toolCalls }));
     if (!toolCalls) return { messages, calls, answer: text };
     for (const call of toolCalls) {
       const { id: toolCallId, name } = call;

@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
+import pLimit from 'p-limit';
 import { toSqlite } from './dialect.js';
 import type { Execution, Job } from './task.js';
 
@@ -9,8 +10,7 @@ const MOST_HOSTS = Math.min(availableParallelism(), 4);
 
 /** A job brings its table and takes it away again, so hosts hold nothing, and all episodes share a few. */
 const idle = new Set<ChildProcess>();
-const waiting: (() => void)[] = [];
-let busy = 0;
+const inTurn = pLimit(MOST_HOSTS);
 
 function startHost(): ChildProcess {
   const host = fork(HOST, { execArgv: [], stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
@@ -54,14 +54,5 @@ async function runOnHost(job: Job, signal: AbortSignal): Promise<Execution> {
 /** Runs one MySQL statement on a copy of a table, in another process. It rejects only if that is not the SQL's fault. */
 export async function execute(job: Job, signal: AbortSignal): Promise<Execution> {
   const statement = toSqlite(job.sql);
-  if ('error' in statement) return statement;
-  if (busy < MOST_HOSTS) busy++;
-  else await new Promise<void>((resolve) => waiting.push(resolve));
-  try {
-    return await runOnHost({ ...job, ...statement }, signal);
-  } finally {
-    const next = waiting.shift();
-    if (next) next();
-    else busy--;
-  }
+  return 'error' in statement ? statement : inTurn(() => runOnHost({ ...job, ...statement }, signal));
 }

@@ -1,6 +1,5 @@
 // The workshop through tools: a thing is made a step at a time, and one wrong tool ruins it for good.
 import { z } from 'zod';
-import { at } from '../../core/arrays.js';
 import type { EpisodeContext, Outcome, RecordedCall, Tools } from '../../core/environment.js';
 import { fieldsOf } from '../../core/json.js';
 import type { Conversation, Message, ToolCall } from '../../core/model.js';
@@ -37,8 +36,10 @@ export const rightCalls = (procedure: string): RecordedCall[] => work(procedure.
 
 export function benchFor(procedure: string, rack: number): Tools {
   const used: string[] = [];
-  const execute = ({ tool }: { tool: string }): unknown =>
-    at(work([...used, tool], procedure), used.push(tool) - 1).result;
+  function execute({ tool }: { tool: string }): string {
+    used.push(tool);
+    return stepsRight(used, procedure) === used.length ? GOOD : RUINED;
+  }
   return { use: { ...schemas(rack), execute } };
 }
 

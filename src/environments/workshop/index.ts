@@ -15,6 +15,7 @@ import {
   PROCEDURES,
   proceduresOf,
   REPLACEABLE,
+  STEPS,
   THINGS,
   TOOLS,
 } from './world.js';
@@ -30,7 +31,7 @@ const schema = z.object({
     .default('both')
     .describe('Score new tasks of trained families, unseen families, or both'),
   mode: z.enum(['answer', 'tools']).default('answer').describe('Name the three tools at once, or use them one by one'),
-  rack: z.int().min(3).max(TOOLS.length).default(4).describe('Tools to choose from, with mode=tools'),
+  rack: z.int().min(STEPS).max(TOOLS.length).default(4).describe('Tools to choose from, with mode=tools'),
   notes: z.int().min(0).max(NOTES).default(0).describe('Notes that come with each order, one of them the lasting one'),
   worldSeed: z.int().min(0).default(0).describe('Decides how each thing is made'),
 });
@@ -86,7 +87,7 @@ function toolsIn(reply: string): string {
   const words = reply.toLowerCase().match(/[a-z]+/g) ?? [];
   return words
     .filter((word) => TOOLS.includes(word))
-    .slice(-3)
+    .slice(-STEPS)
     .join(' ');
 }
 
