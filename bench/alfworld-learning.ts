@@ -6,17 +6,15 @@
  */
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { scoreOf } from '../src/core/statistics.js';
-import { engineSettings } from '../src/engine/engine.js';
-import { alfworld, evolvingRl, InputError, type Method, memrl, sft, train } from '../src/index.js';
+import { alfworld, evolvingRl, type Method, memrl, sft, train } from '../src/index.js';
 import { evaluateWith, type Learnt } from '../src/runs/evaluate.js';
 import { writeWhole } from '../src/runs/files.js';
 import { RunFolder } from '../src/runs/folder.js';
 import type { TestScores } from '../src/runs/format.js';
 import { pairedGain, taskScoresOf } from '../src/runs/scores.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 
 /** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
@@ -29,17 +27,22 @@ const methods: Record<string, { trained: Method; scored: Method; frozen: boolean
 const ARMS = [...Object.keys(methods), 'warm-start', 'base'];
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const texts = { data: text, model: text, minutes: text, seed: text, dtype: text, arm: text, jobs: text, out: text };
-  const { values: flags } = parseArgs({ options: { ...texts, 'warm-minutes': text } });
-  const arms = ARMS.filter((arm) => arm === (flags.arm ?? arm));
-  if (arms.length === 0) throw new InputError(`--arm is one of ${ARMS.join(', ')}.`);
-  const { data, out = join('runs', 'alfworld') } = flags;
-  const [warmMinutes, minutes] = [Number(flags['warm-minutes'] ?? 20), Number(flags.minutes ?? 45)];
-  const seed = Number(flags.seed ?? 0);
-  const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
+  const flags = readFlags({
+    data: flag.text,
+    model: flag.text,
+    'warm-minutes': flag.minutes.default(20),
+    minutes: flag.minutes.default(45),
+    seed: flag.seed.default(0),
+    dtype: flag.dtype,
+    arm: flag.oneOf(ARMS),
+    jobs: flag.count.optional(),
+    out: flag.text,
+  });
+  const { data, 'warm-minutes': warmMinutes, minutes, seed, dtype, out = join('runs', 'alfworld') } = flags;
+  const arms = flags.arm ? [flags.arm] : ARMS;
+  const inTurn = shareOut(flags.jobs);
   const runSettings = {
-    dtype: engineSettings.shape.dtype.parse(flags.dtype),
+    dtype,
     threads: 1,
     validateEvery: 0,
     checkpointEvery: 10,

@@ -1,13 +1,13 @@
 // The same seeded random play in Seasoned's ALFWorld and in the original engine: do they agree, and how fast is each?
 // npm run bench -- alfworld --data PATH [--games 12] [--steps 25] [--seed 0]
 import { execFile } from 'node:child_process';
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
-import { cpus, tmpdir } from 'node:os';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { isDeepStrictEqual, parseArgs, promisify } from 'node:util';
+import { isDeepStrictEqual, promisify } from 'node:util';
+import { fail } from '../scripts/lib/processes.js';
 import { ProgressView } from '../src/cli/terminal.js';
-import { at, groupBy, range, sum } from '../src/core/arrays.js';
+import { at, groupBy, mean, range } from '../src/core/arrays.js';
 import { createRandom, type Random } from '../src/core/random.js';
 import { ensureVenv, venvFor } from '../src/engine/venv.js';
 import type { Game } from '../src/environments/alfworld/game-file.js';
@@ -15,6 +15,9 @@ import { loadGames } from '../src/environments/alfworld/load.js';
 import { REFUSAL, Room } from '../src/environments/alfworld/room.js';
 import { type AlfworldTask, GAME, schema } from '../src/environments/alfworld/task.js';
 import { readTree } from '../src/environments/data/file-tree.js';
+import { MACHINE, threeDigits } from './lib/figures.js';
+import { flag, readFlags } from './lib/flags.js';
+import { inTemporaryFolder } from './lib/running.js';
 
 interface Played {
   turns: { observation: string; commands: string[]; won: boolean }[];
@@ -61,8 +64,7 @@ function playOurs(game: Game, commands: readonly string[]): Played {
 async function playTheirs(data: string, scripts: readonly { game: Game; commands: string[] }[]): Promise<Played[]> {
   const venv = venvFor('alfworld-benchmark', beside('requirements.txt'));
   const python = await ensureVenv(venv, { onProgress });
-  const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
-  try {
+  return inTemporaryFolder(async (folder) => {
     const copyOf = (index: number): string => join(folder, `${index}.tw-pddl`);
     for await (const { file, text } of readTree(data, { isWanted: (name) => name.includes('.tw-pddl'), warn() {} })) {
       const index = scripts.findIndex(({ game }) => game.file === file);
@@ -74,20 +76,18 @@ async function playTheirs(data: string, scripts: readonly { game: Game; commands
       env: { ...process.env, ALFWORLD_DATA: folder },
     });
     return JSON.parse(await readFile(out, 'utf8'));
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  });
 }
 
-const text = { type: 'string' } as const;
-const { values: flags } = parseArgs({ options: { data: text, games: text, steps: text, seed: text } });
+const { games, steps, ...flags } = readFlags({
+  data: flag.text,
+  games: flag.count.default(12),
+  steps: flag.count.default(25),
+  seed: flag.text,
+});
 const shared = process.env.SEASONED_TEST_DATA;
 const data = flags.data ?? (shared && join(shared, 'alfworld'));
-const [games, steps] = [Number(flags.games ?? 12), Number(flags.steps ?? 25)];
-if (!data || ![games, steps].every((count) => Number.isInteger(count) && count > 0)) {
-  console.error('Give --data a folder or an archive of games, and --games and --steps whole numbers above 0.');
-  process.exit(2);
-}
+if (!data) fail('Give --data a folder or an archive of games.', 2);
 
 const onProgress = new ProgressView().show;
 const random = createRandom('alfworld', flags.seed ?? '0');
@@ -112,21 +112,20 @@ for (const [index, { game, commands }] of scripts.entries()) {
   if (turn !== undefined)
     console.error(game.file, { command: commands[turn - 1], ours: our[turn], theirs: their[turn] });
 }
-const meanOf = (all: Played[], key: 'startSeconds' | 'stepSeconds') => sum(all.map((one) => one[key])) / all.length;
-const rounded = (value: number): number => Number(value.toPrecision(3));
+const meanOf = (all: Played[], key: 'startSeconds' | 'stepSeconds') => mean(all.map((one) => one[key]));
 console.log(
   JSON.stringify({
-    ratio: rounded(meanOf(theirs, 'stepSeconds') / meanOf(ours, 'stepSeconds')),
-    seasonedStepsPerSecond: rounded(steps / meanOf(ours, 'stepSeconds')),
-    originalStepsPerSecond: rounded(steps / meanOf(theirs, 'stepSeconds')),
-    seasonedStartSeconds: rounded(meanOf(ours, 'startSeconds')),
-    originalStartSeconds: rounded(meanOf(theirs, 'startSeconds')),
+    ratio: threeDigits(meanOf(theirs, 'stepSeconds') / meanOf(ours, 'stepSeconds')),
+    seasonedStepsPerSecond: threeDigits(steps / meanOf(ours, 'stepSeconds')),
+    originalStepsPerSecond: threeDigits(steps / meanOf(theirs, 'stepSeconds')),
+    seasonedStartSeconds: threeDigits(meanOf(ours, 'startSeconds')),
+    originalStartSeconds: threeDigits(meanOf(theirs, 'startSeconds')),
     games: scripts.length,
     steps: scripts.length * steps,
     refused: theirs.flatMap(({ turns }) => turns).filter(({ observation }) => observation === REFUSAL).length,
     won: theirs.filter(({ turns }) => turns.some(({ won }) => won)).length,
     differences,
-    machine: `${cpus().length} × ${cpus()[0]?.model.trim()}`,
+    machine: MACHINE,
   }),
 );
 if (differences > 0) process.exitCode = 1;

@@ -4,16 +4,16 @@
  * Seasoned has one thread. The peer is timed with one and with one a core, and its better time counts.
  */
 import { execFile } from 'node:child_process';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { availableParallelism, cpus, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { parseArgs, promisify } from 'node:util';
+import { promisify } from 'node:util';
 import { ProgressView } from '../src/cli/terminal.js';
 import { at } from '../src/core/arrays.js';
 import { ensureVenv, venvFor } from '../src/engine/venv.js';
 import { cartpole, dqn, type Method, ppo, train } from '../src/index.js';
-import { runBenchmark } from './lib/running.js';
+import { MACHINE } from './lib/figures.js';
+import { flag, readFlags } from './lib/flags.js';
+import { inTemporaryFolder, runBenchmark } from './lib/running.js';
 
 const STEP_LENGTH = 2048;
 const NETWORK = { layers: 2, stepLength: STEP_LENGTH, settleSteps: 0 };
@@ -34,21 +34,22 @@ const beside = (name: string): string => fileURLToPath(new URL(`control/${name}`
 
 /** Without the first step, as for the peer. */
 async function ourSeconds(method: Method, steps: number): Promise<number> {
-  const out = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
   const seconds: number[] = [];
-  await train({
-    method,
-    environment: cartpole,
-    steps: steps + 1,
-    runSettings: { validateEvery: 0, testTasks: 1 },
-    out,
-    onMetrics: (line) => line.kind === 'train' && seconds.push(line.seconds),
-  }).finally(() => rm(out, { recursive: true, force: true }));
+  await inTemporaryFolder((out) =>
+    train({
+      method,
+      environment: cartpole,
+      steps: steps + 1,
+      runSettings: { validateEvery: 0, testTasks: 1 },
+      out,
+      onMetrics: (line) => line.kind === 'train' && seconds.push(line.seconds),
+    }),
+  );
   return at(seconds, steps) - at(seconds, 0);
 }
 
 await runBenchmark(async () => {
-  const steps = Number(parseArgs({ options: { steps: { type: 'string' } } }).values.steps ?? 5);
+  const { steps } = readFlags({ steps: flag.count.default(5) });
   const venv = venvFor('sb3-benchmark', beside('requirements.txt'));
   const python = process.env.SEASONED_PYTHON || (await ensureVenv(venv, { onProgress: new ProgressView().show }));
   const figures = [];
@@ -76,6 +77,5 @@ await runBenchmark(async () => {
     });
     console.error(figures.at(-1));
   }
-  const machine = `${cpus().length} × ${cpus()[0]?.model.trim()}`;
-  return { benchmark: 'control', ratio: Math.min(...figures.map(({ ratio }) => ratio)), figures, machine };
+  return { benchmark: 'control', ratio: Math.min(...figures.map(({ ratio }) => ratio)), figures, machine: MACHINE };
 });

@@ -4,9 +4,7 @@
  * Finished runs in --out are reused.
  */
 import { readFile } from 'node:fs/promises';
-import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { at, mean, range } from '../src/core/arrays.js';
 import {
@@ -15,7 +13,6 @@ import {
   covolveNoCurriculum,
   driving,
   type Environment,
-  InputError,
   type Method,
   maze,
   navigation,
@@ -25,9 +22,11 @@ import {
 import { archiveOf, type Candidate, FILES } from '../src/methods/covolve/archive.js';
 import { LEARNT, RunFolder } from '../src/runs/folder.js';
 import { overRuns, partsOver } from '../src/runs/scores.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 import { leadOf } from './lib/seeds.js';
 
+const DOMAINS = { maze, navigation, driving };
 const SETTINGS = { workers: 1 };
 
 async function policyProposals({ run }: TrainResult): Promise<number> {
@@ -43,12 +42,15 @@ async function hardening({ run }: TrainResult) {
 }
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { domain: text, seeds: text, jobs: text, out: text } });
-  const domains = Object.entries({ maze, navigation, driving }).filter(([name]) => name === (flags.domain ?? name));
-  if (domains.length === 0) throw new InputError('--domain is maze, navigation or driving.');
-  const seeds = range(Number(flags.seeds ?? 5));
-  const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
+  const flags = readFlags({
+    domain: flag.oneOf(Object.keys(DOMAINS)),
+    seeds: flag.count.default(5),
+    jobs: flag.count.optional(),
+    out: flag.text,
+  });
+  const domains = Object.entries(DOMAINS).filter(([name]) => name === (flags.domain ?? name));
+  const seeds = range(flags.seeds);
+  const inTurn = shareOut(flags.jobs);
 
   async function measure(domain: string, environment: Environment) {
     const folderOf = ({ definition }: Method): string =>

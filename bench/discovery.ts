@@ -6,7 +6,6 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { type Rule, type Spaces, spacesOf, type TracedRule, traceRule } from '../src/control/rule.js';
 import type { Tracer } from '../src/control/tracing/tracer.js';
@@ -24,6 +23,7 @@ import { discoverySettings } from '../src/methods/discovery/settings.js';
 import { trainRule } from '../src/methods/discovery/training.js';
 import { RunFolder } from '../src/runs/folder.js';
 import { pairedGain } from '../src/runs/scores.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 type Tracing = (spaces: Spaces) => Promise<TracedRule | undefined>;
@@ -52,8 +52,7 @@ const written =
     traceAlone(toProgram(source), { ...spaces, steps: STEPS, width: SETTINGS.width }, LIMITS);
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { seeds: text, out: text, rule: text } });
+  const flags = readFlags({ seeds: flag.count.default(5), out: flag.text, rule: flag.text });
   async function search(method: Method) {
     const out = join(flags.out ?? join('runs', 'discovery'), method.definition.name);
     const { after, parts } = await train({ method, environment: classicControl, out, resume: true });
@@ -84,7 +83,7 @@ await runBenchmark(async () => {
   rules.set('dqn', standard(dqnRule, dqnSettings.parse(SHORT), true));
   rules.set('sac', standard(sacRule, sacSettings.parse({}), false));
 
-  const seeds = range(Number(flags.seeds ?? 5)).map((seed) => deriveSeed('table', seed));
+  const seeds = range(flags.seeds).map((seed) => deriveSeed('table', seed));
   const [figures, rows] = [[] as object[], [] as string[][]];
   for (const [name, trace] of rules) {
     const cells: string[] = [];

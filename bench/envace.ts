@@ -3,10 +3,7 @@
  * npm run bench -- envace [--model ID] [--seeds 3] [--jobs N] [--out DIR]
  * Finished runs in --out are reused.
  */
-import { readFile } from 'node:fs/promises';
-import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { at, mean, range, sum } from '../src/core/arrays.js';
 import { overSeeds, type Score } from '../src/core/statistics.js';
@@ -15,6 +12,7 @@ import { RunFolder } from '../src/runs/folder.js';
 import { DEFAULT_MODEL } from '../src/runs/policy.js';
 import { pairedGain, partsOver } from '../src/runs/scores.js';
 import { probedWorkshop, scoredEveryWay, WORLD } from './envace/scoring.js';
+import { flag, readFlags } from './lib/flags.js';
 import type { SharedStart } from './lib/methods.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 
@@ -36,8 +34,8 @@ const ARMS = {
 };
 
 async function costOf({ run }: TrainResult): Promise<{ calls: number; tokens: number }> {
-  const lines = (await readFile(join(run, 'metrics.jsonl'), 'utf8')).trim().split('\n');
-  const steps = lines.map((line): Metrics => JSON.parse(line)).filter(({ kind }) => kind === 'train');
+  const steps: Metrics[] = [];
+  for await (const line of new RunFolder(run).readMetrics()) if (line.kind === 'train') steps.push(line);
   return { calls: sum(steps.map(({ values }) => values.realToolCalls ?? 0)), tokens: steps.at(-1)?.tokens ?? 0 };
 }
 
@@ -47,11 +45,15 @@ async function gainFromRehearsing({ run }: TrainResult): Promise<Score> {
 }
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { model: text, seeds: text, jobs: text, out: text } });
+  const flags = readFlags({
+    model: flag.text,
+    seeds: flag.count.default(3),
+    jobs: flag.count.optional(),
+    out: flag.text,
+  });
   const { model = DEFAULT_MODEL, out = join('runs', 'envace', basename(model)) } = flags;
-  const seeds = range(Number(flags.seeds ?? 3));
-  const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
+  const seeds = range(flags.seeds);
+  const inTurn = shareOut(flags.jobs);
   const runSettings = { threads: 1, validateEvery: 0, concurrency: 512, testTasks: 40 };
   const shared = { model, environment: probedWorkshop, settings: WORLD, runSettings, ...BUDGET, resume: true };
   // A new adapter changes nothing, so the model is scored once for all arms and seeds.

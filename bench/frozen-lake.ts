@@ -5,18 +5,21 @@
  */
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { formatScore, table } from '../src/cli/terminal.js';
-import { engineSettings } from '../src/engine/engine.js';
 import { erl, frozenLake, grpo, train } from '../src/index.js';
 import { compareRuns } from '../src/runs/compare.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { model: text, minutes: text, seed: text, dtype: text, out: text } });
-  const { model, out = join('runs', 'frozen-lake') } = flags;
-  const [minutes, seed] = [Number(flags.minutes ?? 30), Number(flags.seed ?? 0)];
+  const flags = readFlags({
+    model: flag.text,
+    minutes: flag.minutes.default(30),
+    seed: flag.seed.default(0),
+    dtype: flag.dtype,
+    out: flag.text,
+  });
+  const { model, minutes, seed, dtype, out = join('runs', 'frozen-lake') } = flags;
   const threads = Math.max(1, Math.floor(availableParallelism() / 2));
   const results = await Promise.all(
     [grpo({ tasksPerStep: 2 }), erl({ keepLessons: false })].map((method) =>
@@ -24,7 +27,7 @@ await runBenchmark(async () => {
         method,
         environment: frozenLake,
         settings: { minSize: 2, maxSize: 3 },
-        runSettings: { threads, dtype: engineSettings.shape.dtype.parse(flags.dtype), validateEvery: 0 },
+        runSettings: { threads, dtype, validateEvery: 0 },
         out: join(out, method.definition.name, `seed-${seed}`),
         resume: true,
         model,

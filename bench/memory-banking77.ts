@@ -4,13 +4,12 @@
  * Finished runs in --out are reused, so --arm and --seed can share the work out.
  */
 import { join, resolve } from 'node:path';
-import { parseArgs } from 'node:util';
 import { formatScore, ProgressView, table } from '../src/cli/terminal.js';
 import { at, mean } from '../src/core/arrays.js';
-import { suggest } from '../src/core/suggest.js';
 import { dataset, InputError, memrl, memrlPaper, noMemory, similarityOnly, train } from '../src/index.js';
 import { compareRuns } from '../src/runs/compare.js';
 import { DEFAULT_MODEL } from '../src/runs/policy.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 const ARMS = [noMemory, similarityOnly, memrlPaper, memrl];
@@ -19,12 +18,14 @@ const SEEDS = [0, 1, 2];
 const STEPS = 32;
 
 async function main(): Promise<object> {
-  const text = { type: 'string' } as const;
-  const { values: flags } = parseArgs({ options: { data: text, out: text, arm: text, seed: text } });
+  const flags = readFlags({
+    data: flag.text,
+    out: flag.text,
+    arm: flag.oneOf(NAMES),
+    seed: flag.oneOf(SEEDS.map(String)),
+  });
   const { data, out = join('runs', 'memory-banking77'), arm: onlyArm, seed: onlySeed } = flags;
   if (!data) throw new InputError("Give --data PATH: a folder with Banking77's train.csv and test.csv.");
-  if (onlyArm && !NAMES.includes(onlyArm)) throw new InputError(`No arm "${onlyArm}". ${suggest(onlyArm, NAMES)}`);
-  if (onlySeed && !SEEDS.includes(Number(onlySeed))) throw new InputError(`The seeds are ${SEEDS.join(', ')}.`);
 
   const { show: onProgress } = new ProgressView();
   const trainingSuccess = new Map<string, number[]>(NAMES.map((name) => [name, []]));

@@ -7,11 +7,12 @@
  * Usage: npm run bench -- memory-simulation [--first-seed 1] [--seeds 20]
  * Seeds 1 to 20 are the ones reported. Tune on seeds from 1000 up.
  */
-import { parseArgs } from 'node:util';
 import { at, mean, range } from '../src/core/arrays.js';
 import { createRandom, type Random } from '../src/core/random.js';
 import { gainOf, scoreOf } from '../src/core/statistics.js';
 import { type Embedder, type MemoryOptions, openMemory, type RecalledEntry } from '../src/memory/index.js';
+import { flag, readFlags } from './lib/flags.js';
+import { runBenchmark } from './lib/running.js';
 
 const FAMILIES = 12;
 const PROCEDURES = 6;
@@ -124,10 +125,8 @@ async function simulate(arm: Pick<MemoryOptions, 'preset' | 'settings'>, seeds: 
   return seeds.map((_, index) => mean(rounds.map((rewards) => at(rewards, index))));
 }
 
-const { values } = parseArgs({
-  options: { 'first-seed': { type: 'string', default: '1' }, seeds: { type: 'string', default: '20' } },
-});
-const seeds = range(Number(values.seeds)).map((index) => Number(values['first-seed']) + index);
+const flags = readFlags({ 'first-seed': flag.seed.default(1), seeds: flag.count.default(20) });
+const seeds = range(flags.seeds).map((index) => flags['first-seed'] + index);
 const results = new Map<string, number[]>();
 
 function gain(of: string, over: string) {
@@ -135,23 +134,26 @@ function gain(of: string, over: string) {
   return gainOf(left.map((value, index) => ({ value: value - at(right, index) })));
 }
 
-for (const [name, arm] of Object.entries(ARMS)) {
-  const rates = await simulate(arm, seeds);
-  results.set(name, rates);
-  const { mean: lead, low, high } = gain('default', name);
-  const [rate, ...gap] = [mean(rates), lead, low, high].map((value) => value.toFixed(3));
-  const comparison = name === 'default' ? '' : `  the default leads by ${gap[0]} (${gap[1]} to ${gap[2]})`;
-  console.error(`${name.padEnd(20)} ${rate}${comparison}`);
-}
+await runBenchmark(async () => {
+  for (const [name, arm] of Object.entries(ARMS)) {
+    const rates = await simulate(arm, seeds);
+    results.set(name, rates);
+    const { mean: lead, low, high } = gain('default', name);
+    const [rate, ...gap] = [mean(rates), lead, low, high].map((value) => value.toFixed(3));
+    const comparison = name === 'default' ? '' : `  the default leads by ${gap[0]} (${gap[1]} to ${gap[2]})`;
+    console.error(`${name.padEnd(20)} ${rate}${comparison}`);
+  }
 
-const rivals = Object.keys(ARMS).filter((name) => name !== 'default');
-const figures = {
-  simulation: true,
-  firstSeed: at(seeds, 0),
-  seeds: seeds.length,
-  episodes: EPISODES,
-  success: Object.fromEntries([...results].map(([name, rates]) => [name, scoreOf(rates.map((value) => ({ value })))])),
-  defaultOver: Object.fromEntries(rivals.map((name) => [name, gain('default', name)])),
-  paperOverSimilarity: gain('paper', 'similarity'),
-};
-console.log(JSON.stringify(figures, (_, value) => (typeof value === 'number' ? Number(value.toFixed(4)) : value)));
+  const rivals = Object.keys(ARMS).filter((name) => name !== 'default');
+  return {
+    simulation: true,
+    firstSeed: at(seeds, 0),
+    seeds: seeds.length,
+    episodes: EPISODES,
+    success: Object.fromEntries(
+      [...results].map(([name, rates]) => [name, scoreOf(rates.map((value) => ({ value })))]),
+    ),
+    defaultOver: Object.fromEntries(rivals.map((name) => [name, gain('default', name)])),
+    paperOverSimilarity: gain('paper', 'similarity'),
+  };
+});

@@ -1,12 +1,12 @@
 // Reads a model-written file in Mind2Web's official format, too long for one string, and prints the memory it took.
 // npm run bench -- mind2web-memory [tasks]
-import { appendFileSync, mkdtempSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { appendFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { range } from '../src/core/arrays.js';
 import { createRandom } from '../src/core/random.js';
 import { mind2web } from '../src/environments/mind2web/index.js';
 import { openEnvironment } from '../src/runs/tasks.js';
+import { inTemporaryFolder, runBenchmark } from './lib/running.js';
 
 // About the size of a real task: 7 steps and 5 MB.
 const [STEPS, NODES, CANDIDATES] = [7, 1500, 600];
@@ -37,8 +37,7 @@ function step(): object {
   };
 }
 
-const folder = mkdtempSync(join(tmpdir(), 'seasoned-mind2web-'));
-try {
+async function measureIn(folder: string): Promise<object> {
   const data = join(folder, 'train_0.json');
   const shared = JSON.stringify({ action_reprs: range(STEPS).map(phrase), actions: range(STEPS).map(step) }).slice(1);
   for (const task of range(tasks)) {
@@ -51,13 +50,12 @@ try {
 
   const started = performance.now();
   const { splits } = await openEnvironment({ environment: mind2web, data });
-  const figures = {
+  return {
     tasks: splits.train.length + splits.test.length,
     fileMegabytes: Math.round(statSync(data).size / 2 ** 20),
     peakMegabytes: Math.round(process.resourceUsage().maxRSS / 2 ** 10),
     seconds: Math.round(performance.now() - started) / 1000,
   };
-  console.log(JSON.stringify(figures));
-} finally {
-  rmSync(folder, { recursive: true, force: true });
 }
+
+await runBenchmark(() => inTemporaryFolder(measureIn));

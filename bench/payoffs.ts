@@ -3,13 +3,15 @@
  * npm run bench -- payoffs [--workers N] [--episodes 192]
  */
 import { availableParallelism } from 'node:os';
-import { isDeepStrictEqual, parseArgs } from 'node:util';
+import { isDeepStrictEqual } from 'node:util';
 import { table } from '../src/cli/terminal.js';
 import { at, range, sum } from '../src/core/arrays.js';
 import type { Domain } from '../src/core/domain.js';
 import { Arena } from '../src/evolution/arena.js';
 import { sandboxSettings } from '../src/evolution/limits.js';
 import { driving, maze, navigation } from '../src/index.js';
+import { quantile } from './lib/figures.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 const REPEATS = 9;
@@ -28,12 +30,12 @@ async function measure(domain: Domain, workers: number, episodes: number) {
     for (const arena of [...arenas, ...arenas, ...arenas]) await timed(arena);
     const pairs = [];
     for (const _ of range(REPEATS)) pairs.push({ one: await timed(at(arenas, 0)), all: await timed(at(arenas, 1)) });
-    const ratios = pairs.map(({ one, all }) => one.seconds / all.seconds).sort((a, b) => a - b);
+    const ratios = pairs.map(({ one, all }) => one.seconds / all.seconds);
     return {
       domain: domain.name,
       episodesASecond: (REPEATS * episodes) / sum(pairs.map(({ one }) => one.seconds)),
-      ratio: at(ratios, Math.floor(REPEATS / 2)),
-      range: [at(ratios, 0), at(ratios, REPEATS - 1)],
+      ratio: quantile(ratios, 0.5),
+      range: [Math.min(...ratios), Math.max(...ratios)],
       identical: pairs.every(({ one, all }) => isDeepStrictEqual(one.plays, all.plays)),
     };
   } finally {
@@ -42,8 +44,10 @@ async function measure(domain: Domain, workers: number, episodes: number) {
 }
 
 await runBenchmark(async () => {
-  const { values: flags } = parseArgs({ options: { workers: { type: 'string' }, episodes: { type: 'string' } } });
-  const [workers, episodes] = [Number(flags.workers ?? availableParallelism()), Number(flags.episodes ?? 192)];
+  const { workers, episodes } = readFlags({
+    workers: flag.count.default(availableParallelism()),
+    episodes: flag.count.default(192),
+  });
   const figures = [];
   for (const { domain } of [maze, navigation, driving])
     if (domain) figures.push(await measure(domain, workers, episodes));

@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { at, mean } from '../src/core/arrays.js';
 import { cacheFolder } from '../src/engine/paths.js';
+import { quantile, threeDigits } from './lib/figures.js';
 import { Corpus } from './recall/data.js';
 import { installMem0, MEM0_VERSION } from './recall/mem0.js';
 import { poolsOf, storesFor } from './recall/stores.js';
@@ -48,14 +49,7 @@ function runTrial(job: Job): Promise<Trial> {
   });
 }
 
-const rounded = (value: number): number => Number(value.toPrecision(3));
-
-function quantile(values: readonly number[], share: number): number {
-  const sorted = values.toSorted((left, right) => left - right);
-  return rounded(at(sorted, Math.round(share * (sorted.length - 1))));
-}
-
-const median = (values: readonly number[]): number => quantile(values, 0.5);
+const median = (values: readonly number[]): number => threeDigits(quantile(values, 0.5));
 
 function summarise(trials: readonly Trial[], path: string, found: number[][], truth: number[][]) {
   const times = trials.flatMap(({ laterMs }) => laterMs);
@@ -63,11 +57,11 @@ function summarise(trials: readonly Trial[], path: string, found: number[][], tr
   return {
     n: times.length,
     medianMs: median(times),
-    p95Ms: quantile(times, 0.95),
+    p95Ms: threeDigits(quantile(times, 0.95)),
     openMs: median(trials.map(({ openMs }) => openMs)),
     firstMs: median(trials.map(({ firstMs }) => firstMs)),
     memoryMb: median(trials.map(({ megabytes }) => megabytes)),
-    fileMb: rounded(statSync(path).size / 1e6),
+    fileMb: threeDigits(statSync(path).size / 1e6),
     recallAt10: mean(hits),
   };
 }
@@ -88,8 +82,8 @@ async function measure(home: string, corpus: Corpus, mem0: string | undefined) {
 
   const found = at(theirs, 0).found.map((ids) => ids.map(Number));
   const peer = summarise(theirs, stores.theirs, found, stores.truth);
-  const ratios = theirs.map(({ laterMs }, round) => rounded(median(laterMs) / median(at(ours, round).laterMs)));
-  return { seasoned, mem0: peer, ratioByRound: ratios, ratio: rounded(peer.medianMs / seasoned.medianMs) };
+  const ratios = theirs.map(({ laterMs }, round) => threeDigits(median(laterMs) / median(at(ours, round).laterMs)));
+  return { seasoned, mem0: peer, ratioByRound: ratios, ratio: threeDigits(peer.medianMs / seasoned.medianMs) };
 }
 
 const { entries } = options;

@@ -3,8 +3,8 @@
  * npm run bench -- served --run DIR --model openai:NAME --base-url URL
  */
 import { fileURLToPath } from 'node:url';
-import { parseArgs } from 'node:util';
 import { dataset, type EvaluateOptions, evaluate, InputError } from '../src/index.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 async function answersOf(model: Pick<EvaluateOptions, 'model' | 'baseUrl'>) {
@@ -20,12 +20,7 @@ async function answersOf(model: Pick<EvaluateOptions, 'model' | 'baseUrl'>) {
 }
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const {
-    run,
-    model,
-    'base-url': baseUrl,
-  } = parseArgs({ options: { run: text, model: text, 'base-url': text } }).values;
+  const { run, model, 'base-url': baseUrl } = readFlags({ run: flag.text, model: flag.text, 'base-url': flag.text });
   if (!run || !model) throw new InputError('Give --run, and the server as --model and --base-url.');
   const served = await answersOf({ model, baseUrl });
   const local = await answersOf({ model: run });

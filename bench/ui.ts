@@ -1,17 +1,15 @@
 // How long the dashboard takes over a long run, in Chromium, and how much memory its server needs, beside the same
 // for a run a tenth as long. The runs are Frozen Lake games by a player that moves at random.
 //   npm run bench -- ui [--episodes 100000] [--per-step 8]
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import type { Browser } from 'playwright-core';
 import { findChromium, launchChromium, NO_CHROMIUM } from '../scripts/lib/chromium.js';
 import { range } from '../src/core/arrays.js';
 import { InputError } from '../src/core/errors.js';
 import { createRandom } from '../src/core/random.js';
 import { defineMethod, frozenLake, type Model, train } from '../src/index.js';
-import { runBenchmark } from './lib/running.js';
+import { flag, readFlags } from './lib/flags.js';
+import { inTemporaryFolder, runBenchmark } from './lib/running.js';
 import { startServer } from './ui/server.js';
 
 const GROUP = 8;
@@ -73,27 +71,26 @@ async function visit(browser: Browser, folder: string) {
 }
 
 await runBenchmark(async () => {
-  const { values } = parseArgs({
-    options: { episodes: { type: 'string', default: '100000' }, 'per-step': { type: 'string', default: '8' } },
+  const { episodes, 'per-step': perStep } = readFlags({
+    episodes: flag.count.default(100_000),
+    'per-step': flag.count.default(8),
   });
-  const [episodes, perStep] = [Number(values.episodes), Number(values['per-step'])];
-  if (!(perStep > 0 && perStep % GROUP === 0)) throw new InputError(`--per-step takes a multiple of ${GROUP}.`);
-  if (!(episodes >= 10 * perStep)) throw new InputError('--episodes takes a number, of at least ten steps.');
+  if (perStep % GROUP !== 0) throw new InputError(`--per-step takes a multiple of ${GROUP}.`);
+  if (episodes < 10 * perStep) throw new InputError('--episodes takes a number, of at least ten steps.');
   if (!findChromium()) throw new InputError(NO_CHROMIUM);
 
-  const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
   const browser = await launchChromium();
-  async function measure(name: string, wanted: number) {
-    const steps = Math.ceil(wanted / perStep);
-    console.error(`Writing a run of ${steps * perStep} episodes.`);
-    await writeRun(join(folder, name), steps, perStep);
-    return { episodes: steps * perStep, ...(await visit(browser, join(folder, name))) };
-  }
+  const measure = (wanted: number) =>
+    inTemporaryFolder(async (folder) => {
+      const [run, steps] = [join(folder, 'run'), Math.ceil(wanted / perStep)];
+      console.error(`Writing a run of ${steps * perStep} episodes.`);
+      await writeRun(run, steps, perStep);
+      return { episodes: steps * perStep, ...(await visit(browser, run)) };
+    });
   try {
-    const tenth = await measure('tenth', episodes / 10);
-    return { ...(await measure('whole', episodes)), tenth };
+    const tenth = await measure(episodes / 10);
+    return { ...(await measure(episodes)), tenth };
   } finally {
     await browser.close();
-    await rm(folder, { recursive: true, force: true });
   }
 });

@@ -4,12 +4,10 @@
  *   [--jobs N] [--tune] [--out DIR]
  * Without --model it trains a tiny model from nothing, and adds the ablations. Finished runs in --out are reused.
  */
-import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { range } from '../src/core/arrays.js';
-import { engineSettings } from '../src/engine/engine.js';
 import { InputError, type Method, sft, train, workshop } from '../src/index.js';
+import { flag, readFlags } from './lib/flags.js';
 import { forTuning, type SharedStart, TUNING_SEED } from './lib/methods.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 import { scoredBothWays, type Table, tablesOf } from './workshop/arms.js';
@@ -21,9 +19,16 @@ import { makeTinyModel } from './workshop/tiny-model.js';
 const SHARING = { samplingMegabytes: 1000, chunkTokens: 2048 };
 
 await runBenchmark(async () => {
-  const text = { type: 'string' } as const;
-  const texts = { model: text, table: text, arm: text, seed: text, jobs: text, out: text, dtype: text };
-  const { values: flags } = parseArgs({ options: { ...texts, tune: { type: 'boolean' } } });
+  const flags = readFlags({
+    model: flag.text,
+    dtype: flag.dtype,
+    table: flag.text,
+    arm: flag.text,
+    seed: flag.seed.optional(),
+    jobs: flag.count.optional(),
+    tune: flag.switch,
+    out: flag.text,
+  });
   const recipe = flags.model ? pretrained : tiny;
   const armsOf = (table: Table): [string, Method][] =>
     Object.entries(flags.tune ? table.grid : { ...table.arms, ...(recipe.ablations ? table.ablations : {}) }).filter(
@@ -31,13 +36,13 @@ await runBenchmark(async () => {
     );
   const tables = tablesOf(recipe).filter((table) => table.name === (flags.table ?? table.name) && armsOf(table)[0]);
   if (tables.length === 0) throw new InputError('--table is erl or evolving-rl, and --arm names one of its rows.');
-  const seeds = flags.tune ? [TUNING_SEED] : flags.seed ? [Number(flags.seed)] : range(recipe.seeds);
+  const seeds = flags.tune ? [TUNING_SEED] : flags.seed === undefined ? range(recipe.seeds) : [flags.seed];
   const out = flags.out ?? join('runs', 'workshop', basename(flags.model ?? 'tiny'));
-  const inTurn = shareOut(Number(flags.jobs ?? availableParallelism()));
+  const inTurn = shareOut(flags.jobs);
   const shared = { environment: flags.tune ? forTuning(workshop) : workshop, resume: true };
   const runSettings = {
     ...recipe.runSettings,
-    dtype: engineSettings.shape.dtype.parse(flags.dtype),
+    dtype: flags.dtype,
     threads: 1,
     validateEvery: 0,
     checkpointEvery: 500,

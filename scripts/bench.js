@@ -1,12 +1,13 @@
 import './lib/tether.js';
-import { existsSync, readdirSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { become, fail, root } from './lib/processes.js';
 import { build, installEngine, installPackages } from './lib/setup.js';
 
 const folder = join(root, 'bench');
-const files = existsSync(folder) ? readdirSync(folder) : [];
-const names = files.filter((file) => file.endsWith('.ts')).map((file) => basename(file, '.ts'));
+const names = readdirSync(folder)
+  .filter((file) => file.endsWith('.ts'))
+  .map((file) => basename(file, '.ts'));
 const [name = '', ...args] = process.argv.slice(2);
 if (!names.includes(name)) {
   const problem = name ? `There is no benchmark "${name}".` : 'Name a benchmark: `npm run bench -- <name>`.';

@@ -1,3 +1,7 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { availableParallelism, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { formatDuration } from '../../src/cli/terminal.js';
 import { codeOf, InputError, messageOf } from '../../src/core/errors.js';
 
@@ -14,20 +18,18 @@ export async function runBenchmark(measure: () => Promise<object>): Promise<void
 }
 
 /** Runs at most `jobs` pieces of work at once, in the order that they were given. */
-export function shareOut(jobs: number): <T>(label: string, work: () => Promise<T>) => Promise<T> {
-  if (!Number.isInteger(jobs) || jobs < 1) throw new InputError('--jobs takes a whole number above 0.');
-  const waiting: (() => void)[] = [];
-  let free = jobs;
-  return async (label, work) => {
-    if (free-- <= 0) await new Promise<void>((resolve) => waiting.push(resolve));
-    const started = performance.now();
-    try {
+export function shareOut(jobs = availableParallelism()): <T>(label: string, work: () => Promise<T>) => Promise<T> {
+  const inTurn = pLimit(jobs);
+  return (label, work) =>
+    inTurn(async () => {
+      const started = performance.now();
       const result = await work();
       console.error(`${label}: done in ${formatDuration((performance.now() - started) / 1000)}`);
       return result;
-    } finally {
-      free++;
-      waiting.shift()?.();
-    }
-  };
+    });
+}
+
+export async function inTemporaryFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
+  return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }

@@ -1,19 +1,17 @@
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { at, range } from '../../src/core/arrays.js';
 import { overSeeds, type Score } from '../../src/core/statistics.js';
-import { InputError, type TrainOptions, type TrainResult, train } from '../../src/index.js';
+import { type TrainOptions, type TrainResult, train } from '../../src/index.js';
 import { RunFolder } from '../../src/runs/folder.js';
 import { pairedGain } from '../../src/runs/scores.js';
+import { flag, readFlags } from './flags.js';
 
 /** Reads `--seeds` and `--out`, and returns the means to run an arm on each seed in turn. Finished runs are reused. */
 export function armRunner(benchmark: string, usualSeeds: number) {
-  const { values: flags } = parseArgs({ options: { seeds: { type: 'string' }, out: { type: 'string' } } });
-  const count = Number(flags.seeds ?? usualSeeds);
-  if (!Number.isInteger(count) || count < 1) throw new InputError('--seeds takes a whole number above 0.');
+  const flags = readFlags({ seeds: flag.count.default(usualSeeds), out: flag.text });
   return async (arm: string, options: TrainOptions): Promise<TrainResult[]> => {
     const results: TrainResult[] = [];
-    for (const seed of range(count)) {
+    for (const seed of range(flags.seeds)) {
       const out = join(flags.out ?? join('runs', benchmark), arm.replace(/\W+/g, '-'), `seed-${seed}`);
       results.push(await train({ ...options, seed, out, resume: true }));
     }
