@@ -64,7 +64,7 @@ describe('covolve', () => {
       [worse, drops(1)],
       [better, `${drops(1)} // Its equal.`],
     ].flat();
-    const server = await startOpenAiServer(() => at(replies, server.requests.length - 1));
+    const server = await startOpenAiServer((_, index) => at(replies, index));
     onTestFinished(() => server.close());
     const cwd = temporaryTree({
       'lander.ts': readFileSync(example('lander.ts'), 'utf8').replace(
@@ -78,7 +78,7 @@ describe('covolve', () => {
 
     const { archive, candidates } = learntIn(cwd, 'run');
     expect(candidates.map(({ source }) => source?.trim())).toEqual(replies);
-    expect(candidates.map(({ id }) => id ?? '-').join(' ')).toBe('- - - - - B1 P1 -');
+    expect(candidates.map(({ id }) => id ?? '-').join(' ')).toBe('- - - - - L1 P1 -');
     expect([archive.policies, archive.builders].map((kept) => kept.map(({ source }) => source.trim()))).toEqual([
       [first.policy, better],
       [first.builder, drops(1)],

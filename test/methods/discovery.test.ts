@@ -5,20 +5,23 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { spacesOf, traceRule } from '../../src/control/rule.js';
 import { range } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
+import { fill } from '../../src/core/templates.js';
 import { constantsOf, withConstantsDrawn } from '../../src/evolution/constants.js';
 import { grafted } from '../../src/evolution/crossover.js';
 import { distanceBetween } from '../../src/evolution/distance.js';
 import { chooseParents } from '../../src/evolution/islands.js';
 import { ProgramError, toProgram } from '../../src/evolution/program.js';
+import { proposerFor } from '../../src/evolution/proposers.js';
 import { Sandbox } from '../../src/evolution/sandbox.js';
 import { cartpole, classicControl, discovery, pendulum, train } from '../../src/index.js';
 import { a2cSettings, actorCriticRule, ppoSettings } from '../../src/methods/control/actor-critic.js';
 import { dqnRule, dqnSettings } from '../../src/methods/control/dqn.js';
 import { sacRule, sacSettings } from '../../src/methods/control/sac.js';
 import { bannedIn } from '../../src/methods/discovery/ban.js';
-import { rematch } from '../../src/methods/discovery/breeding.js';
+import { breed, rematch } from '../../src/methods/discovery/breeding.js';
 import { Laboratory } from '../../src/methods/discovery/laboratory.js';
 import { FRAME, MECHANISMS } from '../../src/methods/discovery/mechanisms.js';
+import { describeParent, describeSuite, prompts, ruleGuide } from '../../src/methods/discovery/prompts.js';
 import { rangesIn } from '../../src/methods/discovery/refining.js';
 import { discoverySettings } from '../../src/methods/discovery/settings.js';
 import { traceProgram } from '../../src/methods/discovery/tracing.js';
@@ -28,6 +31,7 @@ import { cli, cliJson } from '../support/cli.js';
 import { near } from '../support/numbers.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
+import { bySeed, recording } from './recording.js';
 
 const settings = discoverySettings.parse({});
 const sandbox = new Sandbox(settings);
@@ -48,6 +52,7 @@ function rule(kit) {
   };
 }`;
 const PLAIN = 'policy(observation).square()';
+const block = (source: string): string => `\`\`\`js\n${source}\n\`\`\``;
 
 describe('a rule from the sandbox', () => {
   it.each([
@@ -182,7 +187,6 @@ describe('the arithmetic of a search', () => {
 });
 
 it('lets bad rules fail alone, feeds curves and errors back, and refines the best at the end', async () => {
-  const block = (source: string): string => `\`\`\`js\n${source}\n\`\`\``;
   const replies = [
     ...['policy(observation).div(0)', PLAIN].map((loss) => block(ruleWith(loss))),
     block('function rule() { /^(a+)+$/.test("a".repeat(60) + "b"); }'),
@@ -230,6 +234,66 @@ it('lets bad rules fail alone, feeds curves and errors back, and refines the bes
   ).toEqual([1, 2]);
   expect(report.map((row) => 'refinedFitness' in row)).toEqual([false, true]);
   expect(parts["first generation's best"].after.n).toBe(20);
+});
+
+it("has a model write a crossover from both parents' sources and curves, and races what it wrote", async () => {
+  const sources = [1, 2, 3, 4].map((scale) => ruleWith(`${PLAIN}.mul(${scale})`));
+  const model = scriptedModel(() => block(sources[model.requests.length - 1]));
+  const sizes = { children: 2, survivors: 2, islands: 1, trainings: 1, ruleSteps: 100, width: 4, workers: 1 };
+  const { run } = await train({
+    method: discovery({ ...sizes, crossover: 1, rematches: 0, refinements: 0 }),
+    environment: cartpole,
+    model,
+    steps: 2,
+    runSettings: { testTasks: 1 },
+    out: join(temporaryTree(), 'run'),
+  });
+  const { candidates } = await learnt(run, 'rules.json');
+  const [founders, children] = [candidates.slice(0, 2), candidates.slice(2)];
+  expect(children).toMatchObject(
+    sources.slice(2).map((source) => ({ kind: 'crossover', source: toProgram(source), fitness: expect.any(Number) })),
+  );
+  for (const [index, { parents }] of children.entries()) {
+    expect([...parents].sort()).toEqual(['g1-1', 'g1-2']);
+    const asked = model.requests[2 + index].messages[0].content;
+    expect(asked).toContain('make of that one rule whose parts work together');
+    expect(asked.match(/cartpole: final score .*\n {2}score: .*\n {2}loss: /g)).toHaveLength(2);
+    for (const { source, fitness } of founders) {
+      expect(asked).toContain(`${source}\`\`\`\nFitness, from 0 to 1: ${fitness.toFixed(3)}\n`);
+    }
+  }
+});
+
+// The whole replay takes many minutes, nearly all of them in training.
+it('replays the first rules of the recorded example, and gets curves that its later prompts quote', async () => {
+  const { exchanges, model: replay } = await recording('classic-control-rules');
+  const model = scriptedModel((request) => replay.generate(request));
+  const laboratory = new Laboratory([cartpole.simulator], { ...settings, workers: 1 }, 0);
+  onTestFinished(() => laboratory.close());
+  const guide = ruleGuide(classicControl.suite, settings);
+  const propose = proposerFor(model.generate, { ...settings, repairPrompt: prompts.repair });
+  const nursery = { archive: { candidates: [] }, laboratory, settings, guide, propose, seed: 0 };
+  const founders = await Promise.all(
+    [1, 2, 3].map((place) => breed(nursery, { id: `g1-${place}`, generation: 1, island: 0, parents: [] })),
+  );
+  expect(bySeed(model.requests)).toEqual(bySeed(exchanges.slice(0, 6)));
+
+  const later = exchanges.slice(6).map(({ messages }) => messages[0].content);
+  const parent = founders.find(({ source }) => later[0].includes(source));
+  const trainings = await laboratory.run(parent.source, 'full');
+  const [, curves] = describeParent({ ...parent, trainings }, []).split(/Fitness, from 0 to 1: .*/);
+  expect(curves).toContain('weightNorm');
+  expect(later[0]).toContain(curves);
+
+  const suite = describeSuite(classicControl.suite, settings);
+  const isWorded = (template: string) => (asked: string) =>
+    fill(template, { guide, suite, parents: '\0', rule: '\0', names: '\0' })
+      .split('\0')
+      .every((part) => asked.includes(part));
+  const { mutation, crossover, refinement } = prompts;
+  expect([mutation, crossover, refinement].map((template) => later.filter(isWorded(template)).length)).toEqual([
+    6, 3, 1,
+  ]);
 });
 
 it('trains the leader on further seeds until a rule holds its lead', async () => {

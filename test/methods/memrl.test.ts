@@ -139,6 +139,22 @@ describe('training', () => {
     expect(entries.length > 12).toBe(method !== memrl);
   });
 
+  test('every task of a step reads the memory as it was before the step', async () => {
+    // Every task is won, and has a relative in its own step whose lesson it could be shown.
+    const environment = colours(() => ({ reward: 1 }));
+    const { model } = await trained(memrlPaper({ ...settings, tasksPerStep: 6, show: 6 }), 2, environment);
+    const named = model.requests
+      .filter(({ temperature }) => temperature)
+      .map(({ messages }) => messages.at(-1)?.content.match(/train\d+/g) ?? []);
+    const [first, second] = [named.slice(0, 6), named.slice(6)];
+    expect(first.map((names) => names.slice(1))).toEqual(range(6).map(() => []));
+
+    const kindOf = (name: string): number => Number(name.slice('train'.length)) % 3;
+    const relativesOf = (task: string) => first.flat().filter((name) => kindOf(name) === kindOf(task));
+    expect(second.map((names) => names.slice(1).sort())).toEqual(second.map(([task]) => relativesOf(task).sort()));
+    expect(second.flat().length).toBeGreaterThan(6);
+  });
+
   test.each(['paper', 'similarity'] as const)('the %s arm turns off all that its preset does', (preset) => {
     const used = settingsOf('default', memorySettingsOf(memrlSettings(preset).parse({})));
     expect(used).toMatchObject(memoryPresets[preset]);

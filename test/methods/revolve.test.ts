@@ -11,6 +11,7 @@ import { cliJson } from '../support/cli.js';
 import { near } from '../support/numbers.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
+import { bySeed, recording } from './recording.js';
 
 const SMALL = { children: 4, trainSteps: 300, learnAfter: 100, width: 8, fitnessEpisodes: 1, workers: 1 };
 const runOf = (method, steps: number, more = {}) =>
@@ -86,6 +87,43 @@ describe('a search', () => {
       model: rated,
     });
     expect(rated.requests[2].messages[0].content).toMatch(/two rewards[\s\S]*Raters found fault with: /);
+  });
+
+  it("has a model write a crossover from both parents' sources and traces, and trains what it wrote", async () => {
+    const bodies = ['speed', 'offset', 'speed - now.offset', 'speed * now.offset'].map(
+      (fact, index) => `return { total: now.${fact}, components: { part${index}: now.${fact} } };`,
+    );
+    const model = scriptedModel(() => block(bodies[model.requests.length - 1]));
+    const { run } = await runOf(revolve({ ...SMALL, children: 2, islands: 1, crossover: 1 }), 2, { model });
+    const { individuals } = await learnt(run, 'rewards.json');
+    const [founders, children] = [individuals.slice(0, 2), individuals.slice(2)];
+    expect(children).toMatchObject(
+      [2, 3].map((index) => ({
+        source: expect.stringContaining(bodies[index]),
+        traces: { [`part${index}`]: expect.any(Array) },
+      })),
+    );
+    for (const [index, { parents }] of children.entries()) {
+      expect([...parents].sort()).toEqual(founders.map(({ id }) => id).sort());
+      const asked = model.requests[2 + index].messages[0].content;
+      expect(asked).toContain('Write one reward from the components that worked in each.');
+      for (const [place, { source, formula }] of founders.entries()) {
+        expect(asked).toContain(
+          `${source}\`\`\`\nFitness, from 0 to 1: ${formula.toFixed(2)}\nTrace of part${place}: `,
+        );
+      }
+    }
+  });
+
+  it('replays the first generation of the recorded example, and then asks what the recorded run asked', async () => {
+    const { exchanges, model: replay } = await recording('driving-rewards');
+    // The second generation's three prompts hold what the first's training gave, so its own training is not needed.
+    const enough = new Error('The second generation has been asked for.');
+    const model = scriptedModel(async (request) =>
+      model.requests.length > 3 ? Promise.reject(enough) : replay.generate(request),
+    );
+    await expect(runOf(revolve({ children: 3, islands: 1, workers: 1 }), 4, { model })).rejects.toThrow(enough.message);
+    expect(bySeed(model.requests)).toEqual(bySeed(exchanges.slice(0, 6)));
   });
 
   it('goes on after a generation in which nothing worked', async () => {
