@@ -70,6 +70,12 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
     return () => clearInterval(timer);
   }, [isPlaying, isLoaded, speed]);
 
+  const hasEnded = isLoaded && place >= last;
+  function playOrPause(): void {
+    if (hasEnded) setPlace(0);
+    setPlaying(hasEnded || !isPlaying);
+  }
+
   function rate(winner: Rating['winner']): void {
     const marked = (side: 'left' | 'right', mark: string): string[] =>
       round.aspects.filter((aspect) => marks[side][aspect] === mark);
@@ -86,7 +92,8 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
       {error && <Notice tone="bad">{error}</Notice>}
       <div class="clips">
         {SIDES.map((side) => (
-          <div key={side}>
+          <div key={side} class="side">
+            <h3>{side === 'left' ? 'Left' : 'Right'}</h3>
             <div class="starts">
               {clips[side].data?.map((clip, start) => (
                 <Screen key={start} clip={clip} place={place} name={`Start ${start + 1}, ${side}`} />
@@ -107,8 +114,8 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
         ))}
       </div>
       <div class="stepper">
-        <button type="button" class="quiet" onClick={() => setPlaying(!isPlaying)}>
-          {isPlaying ? 'Pause' : 'Play'}
+        <button type="button" class="quiet" onClick={playOrPause}>
+          {hasEnded ? 'Replay' : isPlaying ? 'Pause' : 'Play'}
         </button>
         <Slider label="Frame" place={place} last={last} onMove={setPlace} />
       </div>
