@@ -1,22 +1,21 @@
 // How a GRPO step's time and memory grow with the batch and with the episodes' length, and over a long run.
 // npm run bench -- grpo-growth [--part batch|length|long-run]
-import { mkdtemp, readdir, rm, stat } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { mkdtemp, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
-import { InputError, type Metrics } from 'seasoned';
+import type { Metrics } from 'seasoned';
 import { at, sum } from '../src/core/arrays.js';
 import { findPython } from '../src/engine/install.js';
 import { jobOf, makeModel, runJob, secondsOf, type Workload, workloads } from './grpo-step/job.js';
-import { runBenchmark } from './lib/running.js';
+import { flag, readFlags } from './lib/flags.js';
+import { inTemporaryFolder, runBenchmark } from './lib/running.js';
 
 const EPISODES = { ...workloads['multi-turn'], tasks: 1, groupSize: 4, shared: 0, own: 8 };
 const FOLDER_MEGABYTES = 6;
 
-await runBenchmark(async () => {
-  const { values: flags } = parseArgs({ options: { part: { type: 'string' } } });
+const flags = readFlags({ part: flag.oneOf(['batch', 'length', 'long-run']) });
+
+async function measureIn(folder: string): Promise<object> {
   const python = await findPython();
-  const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
   const placeFor = async (layers: number, steps: number) => {
     const scratch = await mkdtemp(join(folder, 'job-'));
     return { scratch, steps, device: 'cpu', model: await makeModel(python, join(scratch, 'model'), layers) };
@@ -51,13 +50,10 @@ await runBenchmark(async () => {
     length: async () => [await secondStep(EPISODES), await secondStep({ ...EPISODES, turns: 80 })],
     'long-run': longRun,
   };
-  try {
-    const figures: Record<string, object[]> = {};
-    for (const [name, measure] of Object.entries(parts))
-      if (name === (flags.part ?? name)) figures[name] = await measure();
-    if (Object.keys(figures).length === 0) throw new InputError(`--part is one of ${Object.keys(parts).join(', ')}.`);
-    return { benchmark: 'grpo-growth', ...figures };
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
-});
+  const figures: Record<string, object[]> = {};
+  for (const [name, measure] of Object.entries(parts))
+    if (name === (flags.part ?? name)) figures[name] = await measure();
+  return { benchmark: 'grpo-growth', ...figures };
+}
+
+await runBenchmark(() => inTemporaryFolder(measureIn));

@@ -2,14 +2,16 @@
 // npm run bench -- grpo-step [--steps 2] [--workload agent|little-shared|multi-turn] [--device cpu|cuda]
 // With SEASONED_PYTHON set, that interpreter must also have TRL.
 import { execFile } from 'node:child_process';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { cpus, tmpdir } from 'node:os';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { parseArgs, promisify } from 'node:util';
+import { promisify } from 'node:util';
 import { ProgressView } from '../src/cli/terminal.js';
 import { at, mean } from '../src/core/arrays.js';
 import { ensureVenv, venvFor } from '../src/engine/venv.js';
 import { beside, type Job, jobOf, type Measured, makeModel, timeSeasoned, workloads } from './grpo-step/job.js';
+import { MACHINE } from './lib/figures.js';
+import { flag, readFlags } from './lib/flags.js';
+import { inTemporaryFolder } from './lib/running.js';
 
 const WARM_UP_STEPS = 1;
 const run = promisify(execFile);
@@ -37,25 +39,21 @@ function compare(ours: Measured, theirs: Measured) {
   };
 }
 
-const text = { type: 'string' } as const;
-const { values: flags } = parseArgs({ options: { steps: text, workload: text, device: text } });
-const { device = 'cpu' } = flags;
-const steps = WARM_UP_STEPS + Number(flags.steps ?? 2);
+const flags = readFlags({
+  steps: flag.count.default(2),
+  workload: flag.oneOf(Object.keys(workloads)),
+  device: flag.oneOf(['cpu', 'cuda']).default('cpu'),
+});
+const { device } = flags;
+const steps = WARM_UP_STEPS + flags.steps;
 const chosen = Object.entries(workloads).filter(([name]) => name === (flags.workload ?? name));
-if (chosen.length === 0 || !Number.isInteger(steps) || steps <= WARM_UP_STEPS || !['cpu', 'cuda'].includes(device)) {
-  console.error(
-    `Give --steps a whole number above 0, --device cpu or cuda, and --workload one of ${Object.keys(workloads).join(', ')}.`,
-  );
-  process.exit(2);
-}
 
 const python =
   process.env.SEASONED_PYTHON ||
   (await ensureVenv(venvFor('trl-benchmark', beside('requirements.txt')), {
     onProgress: new ProgressView().show,
   }));
-const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
-try {
+await inTemporaryFolder(async (folder) => {
   const model = await makeModel(python, join(folder, 'model'));
   const results = [];
   for (const [name, workload] of chosen) {
@@ -65,8 +63,5 @@ try {
     console.error(`${name}: ${steps} steps of TRL, after ours took ${ours.seconds.map((time) => time.toFixed(1))} s`);
     results.push({ workload: name, ...compare(ours, await timeTrl(python, job)) });
   }
-  const machine = `${cpus().length} × ${cpus()[0]?.model.trim()}`;
-  console.log(JSON.stringify({ ...at(results, 0), others: results.slice(1), device, machine }));
-} finally {
-  await rm(folder, { recursive: true, force: true });
-}
+  console.log(JSON.stringify({ ...at(results, 0), others: results.slice(1), device, machine: MACHINE }));
+});

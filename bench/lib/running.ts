@@ -3,15 +3,15 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { formatDuration } from '../../src/cli/terminal.js';
-import { codeOf, InputError, messageOf } from '../../src/core/errors.js';
+import { InputError, messageOf } from '../../src/core/errors.js';
 
-/** Prints a benchmark's figures last, as one JSON line. Wrong flags or data end it with one message. */
+/** Prints a benchmark's figures last, as one JSON line. Wrong data ends it with one message. */
 export async function runBenchmark(measure: () => Promise<object>): Promise<void> {
   try {
     const rounded = (_: string, value: unknown) => (typeof value === 'number' ? Number(value.toFixed(4)) : value);
     console.log(JSON.stringify(await measure(), rounded));
   } catch (error) {
-    if (!(error instanceof InputError || codeOf(error)?.startsWith('ERR_PARSE_ARGS'))) throw error;
+    if (!(error instanceof InputError)) throw error;
     console.error(messageOf(error));
     process.exit(2);
   }
