@@ -2,11 +2,10 @@ import type { Message, Model } from '../core/model.js';
 import type { Embeddings } from './embedding.js';
 import type { MemoryOptions } from './options.js';
 import type { Pending } from './pending.js';
-import type { Render } from './render.js';
+import { type Render, withoutBlocks } from './render.js';
 import type { MemorySettings } from './settings.js';
 import type { Store } from './store.js';
-
-export const DAY_MS = 86_400_000;
+import { DAY_MS } from './utility.js';
 
 /** What the parts of one open memory share. */
 export interface Context {
@@ -25,6 +24,9 @@ export interface Context {
   report(error: unknown): void;
   now(): number;
 }
+
+/** Text as it may be kept: redacted, and without what was recalled into it. */
+export const cleanText = ({ redact }: Context, text: string): Promise<string> => redact(withoutBlocks(text));
 
 export const daysFrom = (now: number, days: number): number =>
   Math.min(Math.round(now + days * DAY_MS), Number.MAX_SAFE_INTEGER);

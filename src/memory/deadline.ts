@@ -1,6 +1,6 @@
 import { RunError } from '../core/errors.js';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Rejects on time even if the work ignores its signal. `what` opens the error. */
 export async function within<T>(ms: number, what: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {

@@ -1,10 +1,10 @@
 import type { z } from 'zod';
 import type { Message } from '../core/model.js';
-import type { Context } from './context.js';
+import { type Context, cleanText } from './context.js';
 import type { inputs } from './input.js';
 import type { Learner } from './learning.js';
 import { Attempt, replay } from './recalling.js';
-import { renderBlock, withoutBlocks } from './render.js';
+import { renderBlock } from './render.js';
 import type { RecallName } from './store.js';
 import { cleanTranscript } from './transcript.js';
 import type { Recall } from './types.js';
@@ -40,19 +40,19 @@ export class Episodes {
 
   record(name: RecallName, given: readonly Message[]): Promise<void> {
     return this.inTurn(name, async () => {
-      const { store, redact, now } = this.context;
-      this.context.checkLength(given);
+      const { store, checkLength, now } = this.context;
+      checkLength(given);
       const recalled = await this.customText(name);
       const clean = (text: string): Promise<string> =>
-        redact(withoutBlocks(recalled && text.includes(recalled) ? text.replaceAll(recalled, '').trim() : text));
+        cleanText(this.context, recalled && text.includes(recalled) ? text.replaceAll(recalled, '').trim() : text);
       return store.record({ ...name, transcript: await cleanTranscript(given, clean), now: now() });
     });
   }
 
   reward(name: RecallName, reward: number, given: string | undefined): Promise<void> {
     return this.inTurn(name, async () => {
-      const { store, redact, settings, now } = this.context;
-      const feedback = given?.trim() ? await redact(withoutBlocks(given)) : undefined;
+      const { store, settings, now } = this.context;
+      const feedback = given?.trim() ? await cleanText(this.context, given) : undefined;
       return store.reward({ ...name, reward, feedback, rate: settings.learningRate, now: now() });
     });
   }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { InputError } from '../core/errors.js';
 import { suggest } from '../core/suggest.js';
+import { LONGEST_TIMER_MS } from './deadline.js';
 import { transcriptSchema } from './transcript.js';
 
 export const DEFAULT_SCOPE = 'default';
@@ -40,7 +41,7 @@ export const inputs = {
     render: callback.optional(),
     onError: callback.optional(),
     deadlineMs: deadline.optional(),
-    lockTimeoutMs: whole.max(2 ** 31 - 1).optional(),
+    lockTimeoutMs: whole.max(LONGEST_TIMER_MS).optional(),
     reembed: z.boolean().optional(),
     now: callback.optional(),
   }),

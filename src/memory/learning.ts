@@ -2,7 +2,7 @@ import { at, sum } from '../core/arrays.js';
 import { messageOf, RunError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import { abridge, clip } from '../core/text.js';
-import { type Context, DAY_MS } from './context.js';
+import type { Context } from './context.js';
 import { within } from './deadline.js';
 import { digestOf, newId } from './digest.js';
 import { INTENT_CHARACTERS } from './embedding.js';
@@ -11,7 +11,7 @@ import { estimateTokens } from './render.js';
 import type { Embedding, LessonDraft, LessonJob } from './store.js';
 import { withoutSystem } from './transcript.js';
 import type { LessonEpisode } from './types.js';
-import { firstStanding, isSuccess } from './utility.js';
+import { DAY_MS, firstStanding, isSuccess } from './utility.js';
 
 const STEP_LIMIT_MS = 120_000;
 /** How long others leave a claimed lesson alone, and so when one that failed is tried again. */

@@ -10,6 +10,7 @@ import { liftOf } from './lift.js';
 import { destinationOf } from './open-store.js';
 import { calibratedThreshold } from './ranking.js';
 import { search } from './recalling.js';
+import { closedError } from './store.js';
 import { draftEntries, exportEntries, importRecords, paged } from './transfer.js';
 import type { ForgetTarget, Memory } from './types.js';
 
@@ -53,7 +54,7 @@ export function createMemory(context: Context): Memory {
   const method =
     <Given extends unknown[], Result>(work: (...given: Given) => Promise<Result>) =>
     async (...given: Given): Promise<Result> => {
-      if (closing) throw new InputError('The memory is closed. Open it again.');
+      if (closing) throw closedError();
       try {
         return await pending.track(work(...given));
       } catch (error) {

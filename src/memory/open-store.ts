@@ -2,9 +2,8 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError, messageOf } from '../core/errors.js';
 import { isPostgres } from '../core/postgres.js';
-import type { Store } from './store.js';
+import { IN_MEMORY, type Store } from './store.js';
 
-const IN_MEMORY = ':memory:';
 const EXAMPLE = 'Give a SQLite file, as in "file:agent.db", or a "postgres://" URL.';
 
 function pathOf(url: string): string {

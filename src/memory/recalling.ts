@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { z } from 'zod';
 import { toError } from '../core/errors.js';
-import { type Context, daysFrom } from './context.js';
+import { type Context, cleanText, daysFrom } from './context.js';
 import { within } from './deadline.js';
 import type { inputs } from './input.js';
 import { explainLength } from './length.js';
 import { isControl } from './lift.js';
 import { poolOf, rank, withoutLaggards } from './ranking.js';
-import { fit, withoutBlocks } from './render.js';
+import { fit } from './render.js';
 import type { Candidacy, Found, RecallDraft, RecallName, SavedRecall } from './store.js';
 import type { Recall, SearchResult } from './types.js';
 
@@ -50,14 +50,9 @@ function candidacies(pool: Found[], shown: Found[]): Candidacy[] {
   });
 }
 
-const cleanTask = (context: Context, task: string): Promise<string> => context.redact(withoutBlocks(task));
-
 export async function search(context: Context, task: string, options: Search): Promise<SearchResult> {
-  const { entries, text } = choose(
-    context,
-    await findPool(context, await cleanTask(context, task), options),
-    options.limit,
-  );
+  const pool = await findPool(context, await cleanText(context, task), options);
+  const { entries, text } = choose(context, pool, options.limit);
   return { entries, text };
 }
 
@@ -96,7 +91,7 @@ export class Attempt {
 
   private async recall(given: string, signal: AbortSignal): Promise<Recall> {
     const { context, request, name, control } = this;
-    this.task = await cleanTask(context, given);
+    this.task = await cleanText(context, given);
     const known = request.id !== undefined && (await context.store.findRecall({ ...name, now: context.now() }));
     if (known) return this.again(known);
 
@@ -111,7 +106,7 @@ export class Attempt {
 
   /** Knowing a recall's id gives no right to the other scopes that it read. */
   private again(saved: SavedRecall): Recall {
-    const readable = [this.request.scope, ...(this.request.alsoRead ?? [])];
+    const readable = [this.request.scope, ...this.request.alsoRead];
     const entries = saved.entries.filter(({ scope }) => readable.includes(scope));
     return replay(this.context, this.name.id, { ...saved, entries });
   }

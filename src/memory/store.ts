@@ -1,8 +1,14 @@
+import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
 import type { Neighbour } from './filing.js';
 import type { Tally } from './lift.js';
 import type { ChatRecord, Entry, EntryOutcome, EntrySource, ListOptions, RecalledEntry } from './types.js';
 import type { Standing } from './utility.js';
+
+/** SQLite's name for a database with no file. */
+export const IN_MEMORY = ':memory:';
+
+export const closedError = (): InputError => new InputError('The memory is closed. Open it again.');
 
 /** A vector with its model's name. A store refuses one that it cannot compare with its own. */
 export interface Embedding {

@@ -2,10 +2,9 @@ import type { z } from 'zod';
 import { at, clamp, sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { fieldsOf } from '../core/json.js';
-import { type Context, daysFrom } from './context.js';
+import { type Context, cleanText, daysFrom } from './context.js';
 import { digestOf, newId } from './digest.js';
 import { check, inputs } from './input.js';
-import { withoutBlocks } from './render.js';
 import type { ChatDraft, EntryDraft, Page } from './store.js';
 import { cleanTranscript } from './transcript.js';
 import type { EntryRecord, ImportResult } from './types.js';
@@ -36,9 +35,10 @@ export async function draftEntries(context: Context, given: readonly GivenEntry[
   });
 }
 
-async function draftChat({ redact, checkLength, settings, now }: Context, chat: GivenChat): Promise<ChatDraft> {
+async function draftChat(context: Context, chat: GivenChat): Promise<ChatDraft> {
+  const { checkLength, settings, now } = context;
   checkLength(chat.messages);
-  const clean = (text: string): Promise<string> => redact(withoutBlocks(text));
+  const clean = (text: string): Promise<string> => cleanText(context, text);
   const { scope, unit, reward } = chat;
   const [task, transcript] = [await clean(chat.task), await cleanTranscript(chat.messages, clean)];
   const feedback = chat.feedback === undefined ? undefined : await clean(chat.feedback);

@@ -1,6 +1,7 @@
 import { clamp } from '../core/arrays.js';
-import { DAY_MS } from './context.js';
 import type { MemorySettings } from './settings.js';
+
+export const DAY_MS = 86_400_000;
 
 /** What rewards have shown of an entry. Each number is linear in the rewards, so one can be replaced exactly. */
 export interface Standing {

@@ -3,7 +3,9 @@ import pg from 'pg';
 import { codeOf, InputError, messageOf, RunError } from '../../core/errors.js';
 import { causeOf, serverName, unreachable } from '../../core/postgres.js';
 import { poolOf } from '../../core/postgres-pool.js';
+import { LONGEST_TIMER_MS } from '../deadline.js';
 import type { Transactions, Work, Writing } from '../sql/tables.js';
+import { closedError } from '../store.js';
 import { prepareSchema } from './schema.js';
 import { tablesOf } from './tables.js';
 
@@ -54,7 +56,7 @@ class Server implements Transactions {
   }
 
   private async persist<T>(work: Work<T>, begin: (hasClashed: boolean) => string, once = false): Promise<T> {
-    if (this.pool.ending) throw new InputError('The memory is closed. Open it again.');
+    if (this.pool.ending) throw closedError();
     const deadline = performance.now() + this.patienceMs;
     let [hasClashed, mayBeWritten] = [false, false];
     for (;;) {
@@ -96,7 +98,7 @@ async function abandon(client: pg.PoolClient, cause: unknown): Promise<void> {
 /** A wrong URL fails at once. Later, an operation waits up to `patienceMs` for a lock or for the server to return. */
 export async function connect(url: string, patienceMs: number): Promise<Server> {
   const name = serverName(url);
-  const pool = poolOf(url, { query_timeout: Math.min(patienceMs + QUERY_MS, 2 ** 31 - 1) });
+  const pool = poolOf(url, { query_timeout: Math.min(patienceMs + QUERY_MS, LONGEST_TIMER_MS) });
   try {
     const client = await pool.connect();
     const path = await prepareSchema(client, name).finally(() => client.release());

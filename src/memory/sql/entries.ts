@@ -3,8 +3,7 @@ import type { EntryDraft } from '../store.js';
 import type { Entry } from '../types.js';
 import { worthOf } from '../utility.js';
 import { type EntryRow, entryOf, namedEntryRow, scopeKey } from './rows.js';
-import type { Query, Result } from './tables.js';
-import { pack, type Tables, unpack } from './tables.js';
+import { pack, type Query, type Result, type Tables, unpack } from './tables.js';
 import { admit, dropVector, putVectors, revise } from './vectors.js';
 
 const textDigest = (intent: string, lesson: string): string => digestOf(intent.trim(), lesson.trim());

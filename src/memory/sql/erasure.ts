@@ -1,10 +1,11 @@
+import { DAY_MS } from '../utility.js';
 import { removeEntry } from './entries.js';
 import { inScope, scopeRow } from './rows.js';
 import type { Query, Result, Tables } from './tables.js';
 
 const SWEEP_BATCH = 1000;
 /** How long text outstays its time while its lesson is still to be written. */
-const GRACE_MS = 86_400_000;
+const GRACE_MS = DAY_MS;
 const WIPE = 'UPDATE recalls SET task = NULL, feedback = NULL, transcript = NULL, wipe_at = NULL, lesson_due_at = NULL';
 const EXPIRED = `SELECT key FROM recalls WHERE expires_at <= ?1 LIMIT ${SWEEP_BATCH}`;
 const OLD = `SELECT key FROM recalls WHERE wipe_at <= ?1

@@ -6,8 +6,7 @@ import type { Capped, LessonDraft, LessonJob } from '../store.js';
 import { insertEntry, makeRoom, removeEntry } from './entries.js';
 import { nearest } from './nearest.js';
 import { type RecallRow, scopeKey } from './rows.js';
-import type { Query } from './tables.js';
-import { type Tables, unpack } from './tables.js';
+import { type Query, type Tables, unpack } from './tables.js';
 import { admit } from './vectors.js';
 
 const NEIGHBOURS = 20;

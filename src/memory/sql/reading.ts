@@ -3,8 +3,7 @@ import type { Tally } from '../lift.js';
 import type { Summary } from '../store.js';
 import type { Entry, EntryOutcome, ListOptions } from '../types.js';
 import { type EntryRow, entryOf, inScope, namedEntryRow, type RecallRow, SELECT_ENTRIES } from './rows.js';
-import type { Query, Result } from './tables.js';
-import { type Tables, unpack } from './tables.js';
+import { type Query, type Result, type Tables, unpack } from './tables.js';
 
 const ORDERS = {
   oldest: 'e.key',

@@ -1,8 +1,7 @@
 import { InputError } from '../../core/errors.js';
 import type { Candidacy, Moment, RecallName, SavedRecall } from '../store.js';
 import { entryOf, entryRows, type RecallRow } from './rows.js';
-import type { Query } from './tables.js';
-import { pack, type Tables, unpack } from './tables.js';
+import { pack, type Query, type Tables, unpack } from './tables.js';
 
 async function liveRecall(db: Tables, { scope, id, now }: RecallName & Moment): Promise<RecallRow | undefined> {
   const sql = 'SELECT * FROM recalls WHERE scope = ? AND id = ? AND (expires_at IS NULL OR expires_at > ?)';

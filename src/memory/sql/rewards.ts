@@ -3,8 +3,7 @@ import { corrected, type Standing, stepOf, withChangedReward, withReward, worthO
 import { removeEntry } from './entries.js';
 import { requireRecall } from './recalls.js';
 import { type RecallRow, type StandingRow, standingOf } from './rows.js';
-import type { Query } from './tables.js';
-import { pack, type Tables, unpack } from './tables.js';
+import { pack, type Query, type Tables, unpack } from './tables.js';
 
 /** Once rewarded, a candidate remembers which of its entry's steps that was. */
 type Credited = Candidacy & { step?: number };

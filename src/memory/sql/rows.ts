@@ -14,7 +14,6 @@ export interface EntryRow {
   total_reward: number;
   baseline: number;
   absences: number;
-  copies: number;
   created_at: number;
   gist: string | null;
   source: string;
@@ -30,7 +29,6 @@ export interface RecallRow {
   control: number;
   reward: number | null;
   rate: number | null;
-  expires_at: number | null;
   lesson_due_at: number | null;
   lesson_version: number;
   lesson_entry: number | null;
@@ -48,7 +46,7 @@ interface ScopeRow {
 
 export const SELECT_ENTRIES = `
   SELECT e.key, e.scope, s.name AS scope_name, id, e.revision, utility, outcomes, total_reward, baseline, absences,
-    copies, created_at, gist, source, intent, lesson
+    created_at, gist, source, intent, lesson
   FROM entries e JOIN scopes s ON s.key = e.scope`;
 
 /** Those that still exist, by key. */

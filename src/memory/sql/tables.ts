@@ -1,3 +1,4 @@
+import { slices } from '../../core/arrays.js';
 import type { Store } from '../store.js';
 
 export type Value = string | number | null | Uint8Array;
@@ -81,8 +82,7 @@ export class Tables {
 
   /** `into` names a table and its columns. */
   async insertRows(into: string, rows: Value[][]): Promise<void> {
-    for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
-      const some = rows.slice(start, start + ROWS_PER_INSERT);
+    for (const some of slices(rows, ROWS_PER_INSERT)) {
       await this.run(`INSERT INTO ${into} VALUES ${some.map(({ length }) => slots(length)).join()}`, ...some.flat());
     }
   }

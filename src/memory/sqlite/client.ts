@@ -2,7 +2,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
-
+import { closedError, IN_MEMORY } from '../store.js';
 import type { Answer, Location, Request, SqliteStore } from './protocol.js';
 
 function startWorker(location: Location): Worker {
@@ -77,9 +77,9 @@ export async function openSqliteStore(location: Location): Promise<SqliteStore> 
   let closed = false;
 
   const ask = async (request: Request): Promise<unknown> => {
-    if (closed) throw new InputError('The memory is closed. Open it again.');
+    if (closed) throw closedError();
     // A thread that died, of lack of memory say, must not end a server's memory for good.
-    if (connection.ended && location.path !== ':memory:') connection = new Connection(location);
+    if (connection.ended && location.path !== IN_MEMORY) connection = new Connection(location);
     const current = connection;
     await current.opened;
     return current.ask(request);

@@ -4,6 +4,7 @@ import { createRequire, isBuiltin } from 'node:module';
 import { dirname } from 'node:path';
 import { InputError, messageOf, RunError } from '../../core/errors.js';
 import type { Awaitable, Value } from '../sql/tables.js';
+import { IN_MEMORY } from '../store.js';
 import type { Location } from './protocol.js';
 
 /** The part of `node:sqlite` that is used. */
@@ -164,7 +165,7 @@ function checkFile(path: string): void {
 }
 
 export function openDatabase(location: Location): Database {
-  if (location.path !== ':memory:') checkFile(location.path);
+  if (location.path !== IN_MEMORY) checkFile(location.path);
   const driver = isBuiltin('node:sqlite') ? 'node:sqlite' : '@photostructure/sqlite';
   const { DatabaseSync }: { DatabaseSync: new (path: string) => Driver } = createRequire(import.meta.url)(driver);
   const db = new Database(new DatabaseSync(location.path), location);

@@ -2,9 +2,6 @@ import { at } from '../../core/arrays.js';
 import { type Candidate, Shortlist } from './shortlist.js';
 import { Slab } from './slab.js';
 
-export { quantise } from './quantise.js';
-export type { Candidate };
-
 interface Scope {
   name: string;
   slots: number[];
@@ -12,7 +9,7 @@ interface Scope {
 
 /**
  * Finds the vectors nearest a query by scanning every one in the scopes asked for, so there is no structure to
- * rebuild or to go stale. It holds a byte a number: ask for a few times the results wanted, and rescore those in float.
+ * rebuild or to go stale. It holds a byte a number: ask for more results than are wanted, and rescore those in float.
  */
 export class VectorIndex {
   private readonly slab: Slab;
