@@ -23,6 +23,9 @@ const engineEnvironment = {
   // glibc would hand a step's activations back to the system, and fault them in again on the next step.
   MALLOC_MMAP_THRESHOLD_: String(32 * 2 ** 20),
   MALLOC_TRIM_THRESHOLD_: String(2 ** 32 - 1),
+  // oneDNN and PyTorch each keep kernels for 1,024 shapes, at over half a megabyte each, and most batches have new ones.
+  ONEDNN_PRIMITIVE_CACHE_CAPACITY: '128',
+  LRU_CACHE_CAPACITY: '128',
 };
 
 /** Undefined for any line that is not one of the engine's answers, even if it is JSON. */
