@@ -7,7 +7,7 @@ import { Apprentice } from '../../control/apprentice.js';
 import { type Controller, controllerOf, type StoredController } from '../../control/controller.js';
 import { graphSchema as graph, scheduleSchema, spacesSchema as spaces } from '../../control/schemas.js';
 import { sum } from '../../core/arrays.js';
-import { InputError } from '../../core/errors.js';
+import { InputError, messageOf } from '../../core/errors.js';
 import { createRandom } from '../../core/random.js';
 import { CONTROLLER, LEARNT, RunFolder } from '../../runs/folder.js';
 import { readVersioned } from '../../runs/versioned.js';
@@ -48,7 +48,9 @@ export async function writeApprentice(stem: string, { rule, state, arrays }: App
 export async function readApprentice(stem: string): Promise<Apprentice> {
   const { rule, state } = await readVersioned(`${stem}.json`, storedApprentice, CONTROL_FORMAT);
   const apprentice = new Apprentice(rule, createRandom('overwritten'));
-  let rest = await readFile(`${stem}.bin`).catch(() => Buffer.alloc(0));
+  let rest = await readFile(`${stem}.bin`).catch((error) => {
+    throw new InputError(`Cannot read ${stem}.bin: ${messageOf(error)}`);
+  });
   apprentice.restore(state, (arrays) => {
     const expected = sum(arrays.map(({ byteLength }) => byteLength));
     if (rest.length !== expected)
