@@ -62,7 +62,7 @@ describe.each(archives)('%s', (archive) => {
     const entries = jsonLines(read('entries.jsonl'));
     // Soon after it was stored, so that its recalls have not expired.
     const now = () => Date.parse(entries[0].createdAt) + 3_600_000;
-    const memory = await openMemory({ url, now, settings: { controlShare: 0 } });
+    const memory = await openMemory({ url, now, deadlineMs: Infinity, settings: { controlShare: 0 } });
     onTestFinished(() => memory.close());
     const exported = () => Readable.from(memory.export()).toArray();
     expect(await exported()).toMatchObject(entries);
