@@ -1,7 +1,7 @@
 // Scores every arm in the same ways, whatever it was trained with.
 import { at } from '../../src/core/arrays.js';
+import { callText } from '../../src/core/call-text.js';
 import { isScored } from '../../src/core/episode.js';
-import { callText } from '../../src/core/tools.js';
 import { turnsOf } from '../../src/environments/tool-loop.js';
 import { opening, rightCalls } from '../../src/environments/workshop/by-tools.js';
 import type { WorkshopTask } from '../../src/environments/workshop/index.js';

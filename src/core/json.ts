@@ -32,3 +32,10 @@ export function tryJson(text: string): unknown {
     return undefined;
   }
 }
+
+/** JSON with its keys in order, so that equal values have equal text. */
+export function canonicalJson(value: unknown): string {
+  const inOrder = (fields: JsonObject): JsonObject =>
+    Object.fromEntries(Object.entries(fields).sort(([left], [right]) => (left < right ? -1 : 1)));
+  return JSON.stringify(value ?? null, (_, member) => (isObject(member) ? inOrder(member) : member));
+}

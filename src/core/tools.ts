@@ -1,11 +1,13 @@
 import { type Schema as JsonSchema, type OutputUnit, Validator } from '@cfworker/json-schema';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { callText } from './call-text.js';
 import { InputError, messageOf } from './errors.js';
 import { isObject, type JsonObject } from './json.js';
 import type { ToolCall, ToolDescription, ToolDescriptions } from './model.js';
 import type { Schema } from './settings.js';
 
 const MOST_FAULTS = 5;
+const MOST_CALLS = 10_000;
 /** By side, as a schema with defaults or transforms takes one shape and gives another. */
 const converted = { input: new WeakMap<object, JsonObject>(), output: new WeakMap<object, JsonObject>() };
 const validators = new WeakMap<object, Validator>();
@@ -124,32 +126,6 @@ export async function faultOfCall(call: ToolCall, tools: ToolDescriptions): Prom
   return 'fault' in checked ? checked.fault : undefined;
 }
 
-/** A tool's result as a model reads it. */
-export function resultText(output: unknown): string {
-  if (typeof output === 'string') return output;
-  return JSON.stringify(output ?? null, (_, value) => (typeof value === 'bigint' ? String(value) : value)) ?? 'null';
-}
-
-/** JSON with its keys in order, so that equal values have equal text. */
-export function canonicalJson(value: unknown): string {
-  const inOrder = (fields: JsonObject): JsonObject =>
-    Object.fromEntries(Object.entries(fields).sort(([left], [right]) => (left < right ? -1 : 1)));
-  return JSON.stringify(value ?? null, (_, member) => (isObject(member) ? inOrder(member) : member));
-}
-
-/** The bare form of a call, which every model may write and which `choices` can hold. */
-export function callText({ name, arguments: input }: ToolCall): string {
-  return JSON.stringify({ name, arguments: input ?? {} });
-}
-
-/** An episode's calls are numbered from 1. Nine letters and digits are the only form that Mistral's templates take. */
-export const callId = (number: number): string => `call${String(number).padStart(5, '0')}`;
-
-/** Equal for calls that are the same but for their ids and the order of their keys. */
-export function callKey({ name, arguments: input }: ToolCall): string {
-  return canonicalJson([name, input ?? {}]);
-}
-
 /** The values that a JSON Schema allows, if it lists them. */
 export function listedValues(schema: unknown): unknown[] | undefined {
   if (!isObject(schema)) return undefined;
@@ -158,8 +134,8 @@ export function listedValues(schema: unknown): unknown[] | undefined {
   return schema.type === 'boolean' ? [true, false] : undefined;
 }
 
-/** Every possible call, as `choices`. Undefined if an argument does not list its values, or there are more than `most`. */
-export function everyCall(tools: ToolDescriptions, most = 10_000): string[] | undefined {
+/** Every possible call, as `choices`. Undefined if an argument does not list its values, or there are too many. */
+export function everyCall(tools: ToolDescriptions): string[] | undefined {
   const calls: string[] = [];
   for (const [name, { inputSchema = {} }] of Object.entries(describeTools(tools))) {
     const { properties = {}, required = [] } = inputSchema as { properties?: JsonObject; required?: string[] };
@@ -167,7 +143,7 @@ export function everyCall(tools: ToolDescriptions, most = 10_000): string[] | un
     for (const [key, property] of Object.entries(properties)) {
       const listed = listedValues(property);
       const values = listed && (required.includes(key) ? listed : [...listed, undefined]);
-      if (!values || calls.length + inputs.length * values.length > most) return undefined;
+      if (!values || calls.length + inputs.length * values.length > MOST_CALLS) return undefined;
       inputs = inputs.flatMap((input) => values.map((value) => ({ ...input, [key]: value })));
     }
     for (const input of inputs) calls.push(callText({ name, arguments: input }));

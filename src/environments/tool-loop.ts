@@ -1,7 +1,8 @@
+import { callId, resultText } from '../core/call-text.js';
 import { type EpisodeTools, type RecordedCall, Refusal } from '../core/environment.js';
 import { replyOf } from '../core/episode.js';
 import type { GenerateRequest, Message, Model } from '../core/model.js';
-import { callId, misdirection, resultText, toolNamed } from '../core/tools.js';
+import { misdirection, toolNamed } from '../core/tools.js';
 
 interface ToolLoopOptions extends Omit<GenerateRequest, 'tools' | 'choices'> {
   model: Model;

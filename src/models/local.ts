@@ -1,7 +1,7 @@
 import { at } from '../core/arrays.js';
+import { callText } from '../core/call-text.js';
 import { OverrunError } from '../core/errors.js';
 import type { GenerateRequest, Model, Reply, ToolDescriptions } from '../core/model.js';
-import { callText } from '../core/tools.js';
 import type { Engine, Sample, SampleRequest } from '../engine/engine.js';
 import { batcher } from './batcher.js';
 import { choiceEncoder } from './encode-choices.js';

@@ -1,8 +1,8 @@
 // Tool use as plain chat, for a model whose template or server has no form for it.
 
+import { callText } from '../core/call-text.js';
 import { fieldsOf, isObject } from '../core/json.js';
 import type { Message, ToolCall, ToolDescriptions } from '../core/model.js';
-import { callText } from '../core/tools.js';
 
 const HOW_TO_CALL = 'To use a tool, reply {"name":…,"arguments":{…}} on a line of its own. The tools:';
 

@@ -1,7 +1,7 @@
+import { callId } from '../core/call-text.js';
 import type { ModelCall, Rehearsal } from '../core/episode.js';
 import type { GenerateRequest, Message, Reply, ToolCall } from '../core/model.js';
 import { deriveSeed } from '../core/random.js';
-import { callId } from '../core/tools.js';
 import { readCalls } from '../models/read-calls.js';
 import type { Attempt, Stage, Understudy } from './attempt.js';
 import { checkRequest } from './checks.js';

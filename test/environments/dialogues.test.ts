@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { at, mean, range } from '../../src/core/arrays.js';
+import { callText } from '../../src/core/call-text.js';
 import { chatsOf } from '../../src/core/episode.js';
 import { InputError, OverrunError } from '../../src/core/errors.js';
-import { callText } from '../../src/core/tools.js';
 import { dialogues } from '../../src/environments/dialogues/index.js';
 import { demonstrate } from '../../src/environments/dialogues/replay.js';
 import type { DialogueTask } from '../../src/environments/dialogues/task.js';

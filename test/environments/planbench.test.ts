@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { packTar } from 'modern-tar';
 import { describe, expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
-import { callText } from '../../src/core/tools.js';
+import { callText } from '../../src/core/call-text.js';
 import { findPlan } from '../../src/environments/pddl/search.js';
 import { Simulator } from '../../src/environments/pddl/simulator.js';
 import { planbench } from '../../src/environments/planbench/index.js';

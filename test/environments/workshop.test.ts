@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
+import { callText } from '../../src/core/call-text.js';
 import { createRandom } from '../../src/core/random.js';
-import { callText } from '../../src/core/tools.js';
 import { type WorkshopTask, workshop } from '../../src/environments/workshop/index.js';
 import { dealProcedures, PROCEDURES, THINGS, TOOLS } from '../../src/environments/workshop/world.js';
 import { openEnvironment } from '../../src/runs/tasks.js';

@@ -4,9 +4,9 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { formatScore } from '../../src/cli/terminal.js';
 import { at, groupBy, range, sum } from '../../src/core/arrays.js';
+import { callText } from '../../src/core/call-text.js';
 import type { ModelCall, Rehearsal, ScoredEpisode } from '../../src/core/episode.js';
 import { OverrunError } from '../../src/core/errors.js';
-import { callText } from '../../src/core/tools.js';
 import {
   defineEnvironment,
   type Episode,

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { callText, everyCall, faultOfCall } from '../../src/core/tools.js';
+import { callText } from '../../src/core/call-text.js';
+import { everyCall, faultOfCall } from '../../src/core/tools.js';
 import { aliasesOf } from '../../src/models/plain-tools.js';
 import { readCalls } from '../../src/models/read-calls.js';
 
@@ -79,7 +80,9 @@ describe('checking calls', () => {
     const inputSchema = { properties: { to: { enum: ['a', 'b'] }, fast: { const: true } }, required: ['to'] };
     const inputs = everyCall({ go: { inputSchema }, wait: {} })?.map((text) => JSON.parse(text).arguments);
     expect(inputs).toEqual([{ to: 'a', fast: true }, { to: 'a' }, { to: 'b', fast: true }, { to: 'b' }, {}]);
-    expect([everyCall(tools), everyCall({ go: { inputSchema } }, 3)]).toEqual([undefined, undefined]);
+    const digit = { enum: [...Array(10).keys()] };
+    const wide = { properties: { a: digit, b: digit, c: digit, d: digit } };
+    expect([everyCall(tools), everyCall({ go: { inputSchema: wide } })]).toEqual([undefined, undefined]);
   });
 
   it('gives servers distinct names that they accept', () => {

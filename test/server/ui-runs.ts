@@ -1,8 +1,8 @@
 // Runs and a memory for the dashboard to show, written by `train()` and `openMemory()` with scripted models.
 import { join } from 'node:path';
 import { range } from '../../src/core/arrays.js';
+import { callText } from '../../src/core/call-text.js';
 import { createRandom } from '../../src/core/random.js';
-import { callText } from '../../src/core/tools.js';
 import { MOVES } from '../../src/environments/grid-game.js';
 import { shortestPath } from '../../src/environments/lake-maps.js';
 import {

@@ -2,7 +2,8 @@
 import { z } from 'zod';
 import { at, groupBy } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
-import { canonicalJson, toolNamed } from '../../core/tools.js';
+import { canonicalJson } from '../../core/json.js';
+import { toolNamed } from '../../core/tools.js';
 import { type DataRecord, errorAt, quote, type ReadOptions } from '../data/table.js';
 import { slotsOf } from './accepted.js';
 import { CATEGORIES } from './categories.js';

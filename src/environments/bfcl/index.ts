@@ -1,9 +1,9 @@
 // The single-turn categories of the Berkeley Function Calling Leaderboard (Patil et al., 2025). Calls are graded by the
 // rules of its AST checker, and never run. The system prompt is our own, and docs/bfcl.md lists the other departures.
 
+import { callId } from '../../core/call-text.js';
 import { defineEnvironment, type EpisodeContext, type Outcome } from '../../core/environment.js';
 import type { Conversation, Message } from '../../core/model.js';
-import { callId } from '../../core/tools.js';
 import { toOpenAiTools } from '../../models/plain-tools.js';
 import { faultOf } from './grade.js';
 import { loadTasks } from './load.js';

@@ -1,7 +1,6 @@
 // The values that an answer accepts, and whether a model's are among them.
 import { at } from '../../core/arrays.js';
-import { isObject } from '../../core/json.js';
-import { canonicalJson } from '../../core/tools.js';
+import { canonicalJson, isObject } from '../../core/json.js';
 import type { Fields } from '../data/table.js';
 
 export type Pattern = { exact: unknown } | { text: string } | { items: Pattern[] } | { slots: Slots };

@@ -1,7 +1,7 @@
 // The checklists that a record gives, and the one that stands in where it gives none.
 
+import { callText } from '../../core/call-text.js';
 import { isObject } from '../../core/json.js';
-import { callText } from '../../core/tools.js';
 import { unstringify } from '../data/chat.js';
 import type { Fields } from '../data/table.js';
 import { checkChecklist, itemSchema } from '../judge/checklist.js';

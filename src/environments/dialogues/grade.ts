@@ -1,7 +1,8 @@
 // Grades one turn from the chat alone, so that it makes no difference whether the tools' results were real.
+
+import { callText } from '../../core/call-text.js';
 import { InputError } from '../../core/errors.js';
 import type { Message } from '../../core/model.js';
-import { callText } from '../../core/tools.js';
 import { checklistJudge, type Judge, type Judgement } from '../judge/index.js';
 import { splitThinking } from '../judge/thinking.js';
 import { callsLikeness, replyLikeness } from './likeness.js';

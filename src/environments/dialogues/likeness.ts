@@ -1,8 +1,7 @@
 // How like the log a turn is, from 0 to 1, with no model to judge it.
 import { sum } from '../../core/arrays.js';
-import { fieldsOf } from '../../core/json.js';
+import { canonicalJson, fieldsOf } from '../../core/json.js';
 import type { ToolCall } from '../../core/model.js';
-import { canonicalJson } from '../../core/tools.js';
 import { overlapF1 } from '../dataset/f1.js';
 
 function f1(given: readonly string[], wanted: readonly string[]): number {

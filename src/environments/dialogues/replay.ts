@@ -1,8 +1,8 @@
 // The log, given back as tools and as a demonstration.
 import { groupBy } from '../../core/arrays.js';
+import { callId, callKey, resultText } from '../../core/call-text.js';
 import type { RecordedCall, Tools } from '../../core/environment.js';
 import type { Conversation, Message } from '../../core/model.js';
-import { callId, callKey, resultText } from '../../core/tools.js';
 import { toOpenAiTools } from '../../models/plain-tools.js';
 import { NO_RECORD } from './prompts.js';
 import type { DialogueTask, Step } from './task.js';

@@ -3,9 +3,9 @@
 // whole instead of guessing at its answer. The prompts are our own.
 import { z } from 'zod';
 import { at } from '../../core/arrays.js';
+import { resultText } from '../../core/call-text.js';
 import { defineEnvironment, type EpisodeContext, type Outcome, type Tool } from '../../core/environment.js';
 import type { Conversation, Message } from '../../core/model.js';
-import { resultText } from '../../core/tools.js';
 import type { Paragraph } from './corpus.js';
 import { loadTasks } from './load.js';
 import { type Move, parseMove } from './reply.js';

@@ -1,6 +1,6 @@
+import { resultText } from '../../core/call-text.js';
 import type { Message } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
-import { resultText } from '../../core/tools.js';
 import type { ChecklistItem } from './checklist.js';
 import { prompts } from './prompts.js';
 import { splitThinking } from './thinking.js';

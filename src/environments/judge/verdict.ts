@@ -1,6 +1,6 @@
+import { resultText } from '../../core/call-text.js';
 import { fieldsOf } from '../../core/json.js';
 import type { Message, Reply } from '../../core/model.js';
-import { resultText } from '../../core/tools.js';
 import { shallowJson } from '../../models/bounded.js';
 import { splitThinking } from './thinking.js';
 

@@ -1,9 +1,10 @@
 // A problem played through tools, one for each of the domain's actions.
 import { at } from '../../core/arrays.js';
+import { callId } from '../../core/call-text.js';
 import type { EpisodeContext, Outcome, RecordedCall, Tools } from '../../core/environment.js';
 import { fieldsOf } from '../../core/json.js';
 import type { Message, Model, ToolCall } from '../../core/model.js';
-import { callId, everyCall } from '../../core/tools.js';
+import { everyCall } from '../../core/tools.js';
 import type { Move, Simulator } from '../pddl/simulator.js';
 import { type CommandGame, commandIn } from '../pddl/turns.js';
 import { toolLoop } from '../tool-loop.js';

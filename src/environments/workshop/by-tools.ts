@@ -1,10 +1,11 @@
 // The workshop through tools: a thing is made a step at a time, and one wrong tool ruins it for good.
 import { z } from 'zod';
+import { callText } from '../../core/call-text.js';
 import type { EpisodeContext, Outcome, RecordedCall, Tools } from '../../core/environment.js';
 import { fieldsOf } from '../../core/json.js';
 import type { Conversation, Message, ToolCall } from '../../core/model.js';
 import type { Random } from '../../core/random.js';
-import { callText, describeTools, everyCall } from '../../core/tools.js';
+import { describeTools, everyCall } from '../../core/tools.js';
 import { toOpenAiTools } from '../../models/plain-tools.js';
 import { toolLoop, turnsOf } from '../tool-loop.js';
 import { feedbackOf, notesOn, ordersFor, proceduresOf, REPLACEABLE, STEPS, THINGS, TOOLS } from './world.js';

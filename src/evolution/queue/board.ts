@@ -3,7 +3,7 @@ import { deserialize, serialize } from 'node:v8';
 import type pg from 'pg';
 import PgBoss from 'pg-boss';
 import { serverName, unreachable } from '../../core/postgres.js';
-import { poolOf } from '../../core/postgres-pool.js';
+import { poolOf } from '../../engine/postgres-pool.js';
 
 const SCHEMA = 'seasoned_queue';
 /** It ends in the version of the jobs' format. */

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { codeOf, InputError, messageOf, RunError } from '../../core/errors.js';
 import { causeOf, serverName, unreachable } from '../../core/postgres.js';
-import { poolOf } from '../../core/postgres-pool.js';
+import { poolOf } from '../../engine/postgres-pool.js';
 import { LONGEST_TIMER_MS } from '../deadline.js';
 import type { Transactions, Work, Writing } from '../sql/tables.js';
 import { closedError } from '../store.js';

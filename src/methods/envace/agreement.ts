@@ -1,8 +1,10 @@
 // How well imagined results agree with real ones.
+
+import { callKey, resultText } from '../../core/call-text.js';
 import type { Episode, Rehearsal, ToolUse } from '../../core/episode.js';
+import { canonicalJson } from '../../core/json.js';
 import type { ToolCall } from '../../core/model.js';
 import { oneLine } from '../../core/text.js';
-import { callKey, canonicalJson, resultText } from '../../core/tools.js';
 import { overlapF1 } from '../../environments/dataset/f1.js';
 import { shallowJson } from '../../models/bounded.js';
 

@@ -1,11 +1,12 @@
 // The rehearser's three places in an episode: before the real tools, beside them, and instead of them.
 import { at } from '../../core/arrays.js';
+import { callKey, resultText } from '../../core/call-text.js';
 import type { Task } from '../../core/environment.js';
 import type { ModelCall } from '../../core/episode.js';
 import { messageOf, OverrunError, unlessOverrun } from '../../core/errors.js';
 import type { GenerateRequest, ToolCall } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
-import { callKey, faultOfCall, resultText } from '../../core/tools.js';
+import { faultOfCall } from '../../core/tools.js';
 import type { Backstage, Understudy } from '../../runs/attempt.js';
 import { imaginedTurns, type RehearserOptions, rehearse } from '../../runs/rehearsal/rehearser.js';
 import { prompts } from './prompts.js';

@@ -1,10 +1,11 @@
 import { at } from '../../core/arrays.js';
+import { callKey, callText, resultText } from '../../core/call-text.js';
 import type { RecordedCall } from '../../core/environment.js';
 import type { ModelCall, Rehearsal } from '../../core/episode.js';
 import type { GenerateRequest, Message, Sampling, ToolCall } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
 import { abridge } from '../../core/text.js';
-import { callKey, callText, fitsSchema, listedValues, resultText, toolNamed } from '../../core/tools.js';
+import { fitsSchema, listedValues, toolNamed } from '../../core/tools.js';
 import { shallowJson } from '../../models/bounded.js';
 import { withCallsAsText } from '../../models/plain-tools.js';
 import type { Backstage } from '../attempt.js';

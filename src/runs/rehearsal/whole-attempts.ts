@@ -4,11 +4,12 @@
  * can take part.
  */
 import { range } from '../../core/arrays.js';
+import { resultText } from '../../core/call-text.js';
 import { unlessOverrun } from '../../core/errors.js';
 import { appendToPrompt, type GenerateRequest, type Message } from '../../core/model.js';
 import { fill } from '../../core/templates.js';
 import { abridge } from '../../core/text.js';
-import { faultOfCall, resultText } from '../../core/tools.js';
+import { faultOfCall } from '../../core/tools.js';
 import type { Backstage, Understudy } from '../attempt.js';
 import type { RunSettings } from '../settings.js';
 import { prompts } from './prompts.js';
