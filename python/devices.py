@@ -1,11 +1,15 @@
 """Chooses a device and a number format, and checks that the device computes what the CPU does."""
 
+import ctypes
+import platform
 import sys
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 MEGABYTE = 2**20
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 class InputError(Exception):
@@ -64,6 +68,14 @@ def spare_memory(device: torch.device, pending: int) -> int:
     if device.type == "cuda":
         return max(int((torch.cuda.mem_get_info(device)[0] - pending) * 0.5), 512 * MEGABYTE)
     return 2048 * MEGABYTE
+
+
+def keep_freed_memory(device: torch.device) -> None:
+    """glibc would hand a step's activations and logits back to the system, and fault them in again on the next."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def peak_memory(device: torch.device) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from devices import MEGABYTE, choose_device, choose_dtype, peak_memory, spare_memory
+from devices import MEGABYTE, choose_device, choose_dtype, keep_freed_memory, peak_memory, spare_memory
 from network import Network
 from prefix_tree import Tree
 from probe import UNLIMITED, probe
@@ -44,6 +44,7 @@ class Engine:
         self._weights = Weights(folder, adapter, finetune, lora_rank, lora_alpha, self._device, precision)
         reuses = finetune == "lora" and self._device.type == "cpu"
         self._network = Network(self._weights.model, precision, int(reuse_megabytes * MEGABYTE) if reuses else 0)
+        keep_freed_memory(self._device)
         probe(self._network)
         self._optimizer = torch.optim.AdamW(self._weights.trainable, fused=True) if finetune else None
 

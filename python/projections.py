@@ -13,6 +13,8 @@ from torch import Tensor
 MOST_PACKED_BYTES = 2560 * 2**20
 # As in a step of sampling. A product of so few rows spends much of its time on reading the weights.
 FEW_ROWS = 64
+# oneDNN compiles a kernel for each new shape, which an adapter's small products repay only from here on.
+MANY_ROWS = 256
 
 
 def _onednn_rows(weight: Tensor) -> float:
@@ -70,11 +72,33 @@ def _plain_forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
     return (layer.weight @ inputs.reshape(rows, -1).T).T.contiguous().view(*inputs.shape[:-1], -1)
 
 
+class _AddAdapter(torch.autograd.Function):
+    """`output + rows @ down.T @ up.T`, in place, with the thin products left to oneDNN."""
+
+    @staticmethod
+    def forward(context: Any, output: Tensor, rows: Tensor, down: Tensor, up: Tensor) -> Tensor:
+        thin = _product(rows, down)
+        context.save_for_backward(rows, thin, down, up)
+        context.mark_dirty(output)
+        return output.addmm_(thin, up.T)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
+        (rows, thin, down, up), gradient = context.saved_tensors, gradients[0]
+        by_thin = _product(gradient, up.T)
+        by_rows = _product(by_thin, down.T) if context.needs_input_grad[1] else None
+        return gradient, by_rows, _product(by_thin.T, rows.T), _product(thin.T, gradient.T).T
+
+
 def _lora_forward(base: torch.nn.Linear, down: Tensor, up: Tensor, scale: float, inputs: Tensor) -> Tensor:
     """PEFT's sum, added in place. It saves two passes over the output, and in bf16 an fp32 copy of the input."""
     rows = inputs.reshape(-1, inputs.shape[-1])
     output: Tensor = base.forward(rows)
-    output.addmm_(rows @ down.to(rows.dtype).T, up.to(rows.dtype).T, alpha=scale)
+    if len(rows) >= MANY_ROWS and rows.is_cpu and _onednn_rows(rows) == math.inf:
+        factors = down.to(rows.dtype), (scale * up).to(rows.dtype)
+        output = _AddAdapter.apply(output, rows, *factors)  # type: ignore[no-untyped-call]
+    else:
+        output.addmm_(rows @ down.to(rows.dtype).T, up.to(rows.dtype).T, alpha=scale)
     return output.view(*inputs.shape[:-1], -1)
 
 

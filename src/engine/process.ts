@@ -20,9 +20,6 @@ const engineEnvironment = {
   PYTHONDONTWRITEBYTECODE: '1',
   // OpenMP's idle threads spin 100 times longer by default, which is many times slower beside any other work.
   GOMP_SPINCOUNT: '3000',
-  // glibc would hand a step's activations back to the system, and fault them in again on the next step.
-  MALLOC_MMAP_THRESHOLD_: String(32 * 2 ** 20),
-  MALLOC_TRIM_THRESHOLD_: String(2 ** 32 - 1),
   // oneDNN and PyTorch each keep kernels for 1,024 shapes, at over half a megabyte each, and most batches have new ones.
   ONEDNN_PRIMITIVE_CACHE_CAPACITY: '128',
   LRU_CACHE_CAPACITY: '128',

@@ -15,6 +15,7 @@ interface Case {
   path: 'tree' | 'window' | 'flat';
   /** How many of the trained tokens have their products from the sampler. */
   reuses?: 'all' | 'some' | 'none';
+  sharedTokens?: number;
   engine?: Partial<EngineOptions>;
   settings?: Partial<UpdateSettings>;
   tolerance?: number;
@@ -22,7 +23,12 @@ interface Case {
 
 const everyTerm = { klWeight: 0.5, entropyWeight: 0.1, importanceCap: 2, dualClip: 1.1, clipLow: 0.05, clipHigh: 0.05 };
 const cases: Record<string, Case> = {
-  'Llama with LoRA': { kind: 'llama', path: 'tree', reuses: 'all' },
+  'Llama with LoRA, on enough rows for oneDNN to take the adapter': {
+    kind: 'llama',
+    path: 'tree',
+    reuses: 'all',
+    sharedTokens: 260,
+  },
   'Qwen3 with every loss term, in two updates and small chunks': {
     kind: 'qwen3',
     path: 'tree',
@@ -37,7 +43,14 @@ const cases: Record<string, Case> = {
     engine: { finetune: 'full', activationCheckpointing: 'always' },
     settings: { klWeight: 0.5, aggregation: 'seq-mean-token-sum' },
   },
-  'Qwen3 in bf16': { kind: 'qwen3', path: 'tree', reuses: 'all', engine: { dtype: 'bf16' }, tolerance: 0.2 },
+  'Qwen3 in bf16': {
+    kind: 'qwen3',
+    path: 'tree',
+    reuses: 'all',
+    sharedTokens: 260,
+    engine: { dtype: 'bf16' },
+    tolerance: 0.2,
+  },
   'Llama fully fine-tuned in bf16': {
     kind: 'llama',
     path: 'tree',
@@ -49,6 +62,7 @@ const cases: Record<string, Case> = {
     kind: 'granite',
     path: 'tree',
     reuses: 'some',
+    sharedTokens: 260,
     engine: { reuseMegabytes: 0.5, activationCheckpointing: 'always' },
   },
   'GPT-2, with learnt positions': { kind: 'gpt2', path: 'tree', reuses: 'all' },
@@ -71,10 +85,10 @@ const choices = [
 ];
 
 /** Two-turn episodes: short ones that fit a sliding window, and long ones that span several attention blocks. */
-async function sampleRows(engine: Engine, round: number): Promise<Row[]> {
+async function sampleRows(engine: Engine, round: number, sharedTokens = 140): Promise<Row[]> {
   const random = createRandom(round);
   const words = (count: number) => range(count).map(() => 5 + random.int(400));
-  const shared = words(140);
+  const shared = words(sharedTokens);
   const prompts = [words(2), [...shared, ...words(9)], [...shared, ...words(4)]];
   const turn = async (contexts: number[][], limited: (index: number) => boolean): Promise<Generation[]> => {
     const requests = contexts.map((context, index) => ({
@@ -104,7 +118,7 @@ let references: { gradientError: number; samplerError: number }[];
 beforeAll(async () => {
   scratch = await mkdtemp(join(tmpdir(), 'seasoned-gradients-'));
   const jobs = [];
-  for (const [name, { kind, engine: options, settings: given }] of Object.entries(cases)) {
+  for (const [name, { kind, sharedTokens, engine: options, settings: given }] of Object.entries(cases)) {
     const engine = await tinyEngine(kind, options);
     try {
       const settings = { ...updateSettings.parse({ ...given, beta1: 0, maxGradNorm: 1e9 }), learningRate: 1e-3 };
@@ -114,7 +128,7 @@ beforeAll(async () => {
       // A first update moves the adapter off zero, and the weights away from the KL term's.
       await update(engine, await sampleRows(engine, 0), settings);
       await engine.save(before);
-      const rows = await sampleRows(engine, 1);
+      const rows = await sampleRows(engine, 1, sharedTokens);
       results[name] = { treeDepth: engine.info.treeDepth, metrics: await update(engine, rows, settings) };
       await engine.save(after);
       jobs.push({ model: await tinyModel(kind), before, after, rows, settings });
