@@ -1,9 +1,8 @@
-import { constants } from 'node:buffer';
 import { codeOf } from './errors.js';
 import { counted } from './text.js';
 
-/** The longest string that Node can hold. */
-export const MOST_CHARACTERS = constants.MAX_STRING_LENGTH;
+/** The longest string that 64-bit Node can hold. */
+export const MOST_CHARACTERS = 2 ** 29 - 24;
 
 export const longerThan = (most: number): string => `longer than ${counted(most, 'character')}`;
 
