@@ -1,5 +1,6 @@
 """Writes a model of SmolLM2-135M's shape with random weights, and a tokenizer that makes one token of each word."""
 
+import os
 import sys
 
 import torch
@@ -33,6 +34,8 @@ def main(folder: str, layers: int) -> None:
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>")
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }} {% endfor %}"
     tokenizer.save_pretrained(folder)
+    # Or the system would write the weights out during the first timed steps.
+    os.sync()
 
 
 if __name__ == "__main__":
