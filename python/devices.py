@@ -9,7 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 MEGABYTE = 2**20
 # From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
 class InputError(Exception):
@@ -70,12 +70,16 @@ def spare_memory(device: torch.device, pending: int) -> int:
     return 2048 * MEGABYTE
 
 
-def keep_freed_memory(device: torch.device) -> None:
-    """glibc would hand a step's activations and logits back to the system, and fault them in again on the next."""
-    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
+def keep_freed_memory(device: torch.device, trains: bool) -> None:
+    """glibc would hand a step's activations back to the system, and fault them in again on the next."""
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_TRIM_THRESHOLD, -1)
+    mallopt(M_MMAP_THRESHOLD, 32 * MEGABYTE)
+    # Larger blocks, such as logits, recur in training. A server should give them back after its rare large request.
+    if trains:
         mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, -1)
 
 
 def peak_memory(device: torch.device) -> int:

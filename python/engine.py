@@ -11,6 +11,7 @@ from devices import MEGABYTE, choose_device, choose_dtype, keep_freed_memory, pe
 from network import Network
 from prefix_tree import Tree
 from probe import UNLIMITED, probe
+from projections import speed_up
 from sampling import Choices, Draft, Sampler, choice_tree
 from scoring import Scores, Target
 from weights import Weights
@@ -33,6 +34,7 @@ class Engine:
         checkpointing: str = "auto",
         sampling_megabytes: float | None = None,
         reuse_megabytes: float = 0,
+        packed_megabytes: float = 0,
         chunk_tokens: int | None = None,
         threads: int | None = None,
     ) -> None:
@@ -42,9 +44,10 @@ class Engine:
         self._device, self._warnings = choose_device(device)
         precision = choose_dtype(dtype, self._device)
         self._weights = Weights(folder, adapter, finetune, lora_rank, lora_alpha, self._device, precision)
+        speed_up(self._weights.model, packed_megabytes * MEGABYTE)
         reuses = finetune == "lora" and self._device.type == "cpu"
         self._network = Network(self._weights.model, precision, int(reuse_megabytes * MEGABYTE) if reuses else 0)
-        keep_freed_memory(self._device)
+        keep_freed_memory(self._device, trains=finetune is not None)
         probe(self._network)
         self._optimizer = torch.optim.AdamW(self._weights.trainable, fused=True) if finetune else None
 

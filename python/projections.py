@@ -9,8 +9,6 @@ import torch
 from peft.tuners import lora
 from torch import Tensor
 
-# Packing keeps a second copy of the weights, so a larger model goes without.
-MOST_PACKED_BYTES = 2560 * 2**20
 # As in a step of sampling. A product of so few rows spends much of its time on reading the weights.
 FEW_ROWS = 64
 # oneDNN compiles a kernel for each new shape, which an adapter's small products repay only from here on.
@@ -102,10 +100,10 @@ def _lora_forward(base: torch.nn.Linear, down: Tensor, up: Tensor, scale: float,
     return output.view(*inputs.shape[:-1], -1)
 
 
-def speed_up(model: torch.nn.Module) -> None:
-    """Weights that need no gradient must not change after this."""
+def speed_up(model: torch.nn.Module, most_packed_bytes: float) -> None:
+    """Weights that need no gradient must not change after this. Packing keeps a second copy of them."""
     layers: list[Any] = list(model.modules())
-    packs = sum(weight.nbytes for weight in model.parameters()) <= MOST_PACKED_BYTES
+    packs = sum(weight.nbytes for weight in model.parameters()) <= most_packed_bytes
     for layer in layers:
         kind = type(layer)
         if kind is torch.nn.Linear and layer.weight.is_cpu:

@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from devices import InputError
-from projections import speed_up
 
 
 def _read_model(folder: str, adapter: str | None, dtype: torch.dtype, trainable: bool) -> Any:
@@ -52,7 +51,8 @@ class Weights:
             wrapped = get_peft_model(wrapped, config)
         # Dropout stays off: the trainer must see the distribution that the sampler drew from.
         wrapped.to(device).eval()
-        speed_up(wrapped if finetune else wrapped.requires_grad_(False))
+        if not finetune:
+            wrapped.requires_grad_(False)
         self._peft = wrapped if isinstance(wrapped, PeftModel) else None
         self.model: PreTrainedModel = wrapped.get_base_model() if self._peft else wrapped
         self.trainable = [weight for weight in self.model.parameters() if weight.requires_grad]

@@ -118,10 +118,9 @@ export function checkDevice(device: string): void {
   }
 }
 
-/** It follows the machine's size and not what is free now, so that a resumed run computes the same. */
-function defaultReuseMegabytes({ samplingMegabytes = Infinity }: EngineOptions): number {
-  const machineMegabytes = Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 20;
-  return Math.min(2048, machineMegabytes / 8, samplingMegabytes);
+/** Memory to spend on speed. It follows the machine's size and not what is free now, so a resumed run computes the same. */
+function affordableMegabytes(most: number): number {
+  return Math.min(most, Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 20 / 8);
 }
 
 /** Installs the engine if need be, starts it and loads a model. */
@@ -143,7 +142,9 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
       lora_alpha: options.loraAlpha,
       checkpointing: options.activationCheckpointing,
       sampling_megabytes: options.samplingMegabytes,
-      reuse_megabytes: options.reuseMegabytes ?? defaultReuseMegabytes(options),
+      reuse_megabytes:
+        options.reuseMegabytes ?? affordableMegabytes(Math.min(2048, options.samplingMegabytes ?? Infinity)),
+      packed_megabytes: affordableMegabytes(2560),
       chunk_tokens: options.chunkTokens,
       threads: options.threads,
     });
