@@ -39,12 +39,12 @@ export async function writeWhole(path: string, text: Iterable<string> | AsyncIte
   await rename(`${path}.partial`, path);
 }
 
-/** Whether the byte before this position in a file ends a line. */
-export async function isLineStart(path: string, position: number): Promise<boolean> {
+/** Whether this position in a file follows a line of JSON that ends as ours do. */
+export async function followsJsonLine(path: string, position: number): Promise<boolean> {
   if (position === 0) return true;
   const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(1), 0, 1, position - 1).finally(() => file.close());
-  return buffer.toString() === '\n';
+  const { buffer } = await file.read(Buffer.alloc(2), 0, 2, position - 2).finally(() => file.close());
+  return buffer.toString() === '}\n';
 }
 
 export async function flushFile(path: string): Promise<void> {

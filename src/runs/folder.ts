@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import type { z } from 'zod';
 import type { Episode } from '../core/episode.js';
 import { InputError, messageOf } from '../core/errors.js';
-import { flushFile, flushFolder, isLineStart, namesIn, writeWhole } from './files.js';
+import { flushFile, flushFolder, followsJsonLine, namesIn, writeWhole } from './files.js';
 import {
   type CheckpointState,
   checkpointState,
@@ -46,11 +46,15 @@ export async function restoreLearnt(checkpoint: Checkpoint | undefined, folder: 
 /** If the file was saved again, as with other line ends, `bytes` would cut a line in two, so the steps decide. */
 async function rewindMetrics(path: string, bytes: number, lastSteps: Record<Metrics['kind'], number>): Promise<void> {
   if (!existsSync(path)) return;
-  if (await isLineStart(path, bytes)) return truncate(path, bytes);
+  if (await followsJsonLine(path, bytes)) return truncate(path, bytes);
   async function* kept(): AsyncGenerator<string> {
+    // Damage is left for the user to see, except after the last line that is kept, where a kill leaves it.
+    const held: string[] = [];
     for await (const text of linesOf(path)) {
       const metrics = metricsIn(text);
-      if (metrics ? metrics.step <= lastSteps[metrics.kind] : text.trim()) yield `${text.trim()}\n`;
+      if (metrics ? metrics.step > lastSteps[metrics.kind] : !text.trim()) continue;
+      held.push(`${text.trim()}\n`);
+      if (metrics) yield* held.splice(0);
     }
   }
   await writeWhole(path, kept());
@@ -119,7 +123,7 @@ export class RunFolder {
         if (line.trim() === '') continue;
         let episode: Episode;
         try {
-          episode = restoreEpisode(JSON.parse(line));
+          episode = restoreEpisode(JSON.parse(line.trim()));
         } catch (error) {
           throw new InputError(`${path} is damaged at line ${number}: ${messageOf(error)}`);
         }

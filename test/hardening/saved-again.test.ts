@@ -1,4 +1,6 @@
 // A run's files, after an editor, Git or a person has saved them again.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import { RunFolder } from '../../src/runs/folder.js';
@@ -22,6 +24,21 @@ it.each([
   await folder.rewind({ spent, taskPosition: 0, metricsBytes: jsonl(saved).length });
   await folder.appendMetrics({ ...metrics(101), kind: 'train' });
   expect(await collect(folder.readMetrics())).toEqual([...saved, metrics(101)]);
+});
+
+it("loses no line where Windows' line ends shift the checkpoint's place to an earlier line's start", async () => {
+  for (const steps of range(90)) {
+    const lines = saved.slice(0, steps + 1);
+    const folder = new RunFolder(
+      temporaryTree({ 'metrics.jsonl': `${jsonl(lines).replaceAll('\n', '\r\n')}{"kind":"tr` }),
+    );
+    await folder.rewind({
+      spent: { steps, seconds: 0, tokens: 0 },
+      taskPosition: 0,
+      metricsBytes: jsonl(lines).length,
+    });
+    expect(readFileSync(join(folder.path, 'metrics.jsonl'), 'utf8')).toBe(jsonl(lines));
+  }
 });
 
 it('orders ratings by their instants, and counts a copy once', async () => {
