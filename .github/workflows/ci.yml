@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, node: "20.19", python: "3.11" }
+          - { os: ubuntu-latest, node: "20.19", python: "3.11", install: "1" }
           - { os: ubuntu-latest, node: "24", python: "3.13" }
           - { os: macos-latest, node: "22", python: "3.12" }
           - { os: windows-latest, node: "22", python: "3.12" }
@@ -37,6 +37,8 @@ jobs:
       - run: npm run check
       - run: npm test
         if: ${{ !cancelled() }}
+        env:
+          SEASONED_TEST_INSTALL: ${{ matrix.install }}
 
   # The memory and its drop-ins must work with no engine installed, on each Node that can run all of them.
   without-python:
