@@ -134,8 +134,8 @@ class Engine:
         self._forget_passes()
 
     def forward(
-        self, tokens: list[int], parents: list[int], targets: list[dict[str, Any]], mode: str
-    ) -> dict[str, list[float]]:
+        self, tokens: list[int], parents: list[int], targets: list[dict[str, Any]], mode: str, likeliest: int = 0
+    ) -> dict[str, Any]:
         """`mode` is "train", which holds the graph for `backward`, "current" or "initial"."""
         self._sampler.clear_cache()
         self._adapters.use(None)
@@ -158,7 +158,7 @@ class Engine:
             self._held = scores
             self._trained_nodes += len(tree)
             self._reused_nodes += plan[0].found if plan else 0
-        return scores.values()
+        return {**scores.values(), "likeliest": scores.likeliest(likeliest)} if likeliest else scores.values()
 
     def backward(self, by_logprob: list[float], by_entropy: list[float]) -> None:
         """Adds to the gradient, given the loss's derivatives by what the last `forward` returned."""

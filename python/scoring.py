@@ -36,6 +36,10 @@ class Part:
         picks = [[target.allowed.index(target.token) if target.allowed else target.token] for target in targets]
         self.picks = torch.tensor(picks, device=device)
 
+    def tokens_at(self, columns: Tensor) -> Tensor:
+        """The tokens that columns of `logprobs` stand for, or -1 where it is padded."""
+        return columns if self._columns is None else self._columns.gather(1, columns)
+
     def logprobs(self, logits: Tensor) -> Tensor:
         if self._columns is None:
             return logits.index_select(0, self._rows).float().div_(self.temperatures).log_softmax(1)
@@ -78,6 +82,18 @@ class Scores:
         if not self._chosen.isfinite().all():
             raise RuntimeError("The model's output is not finite. Lower the learning rate.")
         return {"logprobs": self._chosen.tolist(), "entropies": self._entropies.tolist()}
+
+    def likeliest(self, count: int) -> list[list[dict[str, float]]]:
+        """For each target, the tokens that were most likely in its place, the likeliest first."""
+        found: list[list[dict[str, float]]] = [[] for _ in range(len(self._chosen))]
+        for part in self._parts:
+            logprobs = part.logprobs(self._logits.detach())
+            top, columns = logprobs.topk(min(count, logprobs.shape[1]))
+            rows = zip(part.places.tolist(), part.tokens_at(columns).tolist(), top.exp().tolist(), strict=True)
+            for place, tokens, chances in rows:
+                pairs = zip(tokens, chances, strict=True)
+                found[place] = [{"token": token, "probability": chance} for token, chance in pairs if token >= 0]
+        return found
 
     def backward(self, by_logprob: list[float], by_entropy: list[float]) -> None:
         """By a scaled logit, the log-probability's derivative is [chosen] - p, and the entropy's is -p(log p + H)."""

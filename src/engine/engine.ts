@@ -97,6 +97,17 @@ export interface PerTarget {
   entropies: number[];
 }
 
+/** A token that could stand in some place of a reply. */
+export interface TokenChance {
+  token: number;
+  probability: number;
+}
+
+export interface TargetScores extends PerTarget {
+  /** Where they were asked for: the likeliest tokens in each target's place, in order. */
+  likeliest?: TokenChance[][];
+}
+
 export interface OptimizerSettings {
   learningRate: number;
   beta1: number;
@@ -113,7 +124,7 @@ export interface Engine {
   /** Empties the sampler's cache. With `willTrain`, what is sampled from now on is kept for training to reuse. */
   clearCache(willTrain?: boolean): Promise<void>;
   /** `train` holds the graph for `backward`; `initial` uses the weights that training started from. */
-  forward(chunk: Chunk, mode: 'train' | 'current' | 'initial'): Promise<PerTarget>;
+  forward(chunk: Chunk, mode: 'train' | 'current' | 'initial', likeliest?: number): Promise<TargetScores>;
   backward(derivatives: PerTarget): Promise<void>;
   step(optimizer: OptimizerSettings): Promise<{ gradNorm: number; reusedShare: number; peakMegabytes: number }>;
   save(folder: string): Promise<void>;
@@ -239,7 +250,8 @@ function engineOver(child: EngineProcess, info: EngineInfo): Engine {
       await child.call('set_adapter', { name, config: files ? Buffer.from(files.config).toString() : null });
     },
     clearCache: (willTrain = false) => child.call('clear_cache', { will_train: willTrain }),
-    forward: ({ tokens, parents, targets }, mode) => child.call('forward', { tokens, parents, targets, mode }),
+    forward: ({ tokens, parents, targets }, mode, likeliest) =>
+      child.call('forward', { tokens, parents, targets, mode, likeliest }),
     backward: ({ logprobs, entropies }) => child.call('backward', { by_logprob: logprobs, by_entropy: entropies }),
     step: ({ learningRate, beta1, beta2, weightDecay, maxGradNorm }) =>
       child.call('step', {

@@ -14,6 +14,15 @@ export function toOpenAiTools(tools: ToolDescriptions): object[] {
   }));
 }
 
+/** The way back from `toOpenAiTools`. */
+export function fromOpenAiTools(tools: readonly object[]): ToolDescriptions {
+  const entries = tools.map((tool) => {
+    const { name, description, parameters } = fieldsOf(fieldsOf(tool).function ?? tool);
+    return [name, { description, inputSchema: parameters }];
+  });
+  return Object.fromEntries(entries);
+}
+
 /** A call that could not be read holds its own text. */
 const written = (call: ToolCall): string => (typeof call.arguments === 'string' ? call.arguments : callText(call));
 

@@ -20,6 +20,8 @@ export interface Attempt {
   recall?(choices: readonly string[] | undefined): Promise<Notes>;
   /** Puts the guidance in place of the environment's `replaceable` text, in calls whose system prompt has it. */
   replace?: boolean;
+  /** The choices of each call, given the environment's and the call's index. The record keeps the environment's. */
+  choices?(offered: readonly string[] | undefined, call: number): readonly string[] | undefined;
   /** An aside: this one call is made in place of the environment's. Set the episode's `reward` to train on it. */
   ask?: GenerateRequest;
   /** The episode that led to this one, for the record. */

@@ -54,7 +54,8 @@ export class RecordedModel {
   }
 
   async answer(given: GenerateRequest, index: number): Promise<ModelCall> {
-    const request = checkRequest(given);
+    const offered = checkRequest(given);
+    const request = this.#withOwnChoices(offered, index);
     const { guidance, replace } = this.attempt;
     const { environment, settings } = this.context;
     const messages = this.#marked(request.messages);
@@ -66,7 +67,18 @@ export class RecordedModel {
     const noted = text ? addToPrompt(guided, text, 'first', 'before') : guided;
     const asked = { ...request, messages: noted, ...(isFirst && prior && { prior }) };
     const call = await (this.#middleware.length > 0 ? this.#throughMiddleware(asked) : this.#sample(asked, [index]));
-    return { ...call, messages, sent: call.sent ?? (call.messages === messages ? undefined : call.messages) };
+    const sent = call.sent ?? (call.messages === messages ? undefined : call.messages);
+    return { ...call, messages, choices: offered.choices, sent };
+  }
+
+  #withOwnChoices(request: GenerateRequest, index: number): GenerateRequest {
+    if (!this.attempt.choices) return request;
+    try {
+      return checkRequest({ ...request, choices: this.attempt.choices(request.choices, index) });
+    } catch (error) {
+      // It is the method's fault, and so must not pass for an episode that could not be scored.
+      throw new InputError(`An attempt's choices() must return one string or more, or undefined: ${messageOf(error)}`);
+    }
   }
 
   #marked(messages: readonly Message[]): readonly Message[] {

@@ -3,32 +3,51 @@ import type { Domain } from '../core/domain.js';
 import type { RecordedCall, Rehearsable, Task } from '../core/environment.js';
 import type { Episode, Rehearsal } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
-import type { Conversation, GenerateRequest, Reply } from '../core/model.js';
+import type { Conversation, GenerateRequest, Message, Reply } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import type { Random } from '../core/random.js';
 import { resolveSettings, type Schema } from '../core/settings.js';
 import type { Simulator } from '../core/simulator.js';
+import type { TokenChance } from '../engine/engine.js';
 import type { OpenPool } from '../evolution/pool.js';
 import type { Inbox } from '../human/inbox.js';
 import type { Attempt } from '../rollout/attempt.js';
 import type { Rollout } from '../rollout/rollout.js';
+import type { ScoreOptions, TokenScore } from '../training/scoring.js';
 import type { UpdateMetrics, UpdateSettings } from '../training/update.js';
 import type { Artifact, Asked, Curve } from './folder/artifacts.js';
 import type { Budget } from './folder/format.js';
 import type { GivenRunSettings } from './settings.js';
 
-/** What to train on: an episode, one call of an episode, or a conversation that the model did not sample. */
-export type TrainingRow = (
+/** Replies of the model: an episode's, one call's, or those of a conversation that it did not sample. */
+export type Replies =
   | {
       episode: Episode;
       /** The index of one of its `calls`, or one of its `rehearsals`. */
       call?: number | Rehearsal;
-      /** Trains the replies as if they had been given without the guidance, so that it is no longer needed. */
+      /** Takes the replies as if the attempt had had no guidance and no choices of its own, so that it comes to need none. */
       unguided?: boolean;
+      /** Takes them as if the attempt had had this guidance in place of its own. */
+      guidance?: string;
+      /** Takes them as if each had followed other messages. It is given the environment's, with any `guidance` above. */
+      context?(messages: readonly Message[]): readonly Message[];
     }
-  | { conversation: Conversation }
-) & {
-  advantage: number;
+  | {
+      conversation: Conversation;
+      /** What its last reply was chosen from. Only that reply is then taken, and only where the choices part. */
+      choices?: readonly string[];
+    };
+
+/** One for all of a row's tokens, or one for each. */
+export type AnyAdvantage = number | readonly number[];
+
+/** What to train on. A list has one item for each token of the replies, as `score` gives them. */
+export type TrainingRow<Advantage extends AnyAdvantage = number> = Replies & {
+  advantage: Advantage;
+  /** The distribution to move toward in each token's place, by cross-entropy times the advantage. */
+  softTargets?: readonly (readonly TokenChance[])[];
+  /** Log μ, where another policy gave these replies with probability μ. The advantage is scaled by min(π/μ, importanceCap). */
+  behaviourLogprob?: number;
   /** Overrides the update's own, for methods whose roles differ. */
   klWeight?: number;
   entropyWeight?: number;
@@ -50,8 +69,10 @@ export interface Step {
   propose?(request: GenerateRequest): Promise<Reply>;
   /** Needs `demonstrations`. */
   demonstrate(task: Task): Promise<Conversation>;
+  /** Scores every token of each row's replies, and changes nothing. A row that overruns the context has no scores. Needs `weights`. */
+  score(rows: readonly Replies[], options?: ScoreOptions): Promise<(TokenScore[] | undefined)[]>;
   /** One pass of policy gradient over the rows, which does nothing if none has an advantage. Needs `weights`. */
-  learn(rows: readonly TrainingRow[], settings?: Partial<UpdateSettings>): Promise<UpdateMetrics>;
+  learn(rows: readonly TrainingRow<AnyAdvantage>[], settings?: Partial<UpdateSettings>): Promise<UpdateMetrics>;
 }
 
 /** Null stands for a figure that is not defined. */

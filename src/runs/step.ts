@@ -1,85 +1,21 @@
 // One step of a method: what it may do, and the figures of what it did.
-import { at, groupBy, mean, sum } from '../core/arrays.js';
+import pLimit from 'p-limit';
+import { groupBy, mean, sum } from '../core/arrays.js';
 import { type Episode, everyCallOf, isScored, meanMetrics, meanReward } from '../core/episode.js';
-import { InputError, RunError, suggest } from '../core/errors.js';
+import { InputError } from '../core/errors.js';
 import type { GenerateRequest, Generation, Model, Reply } from '../core/model.js';
 import { createRandom, deriveSeed } from '../core/random.js';
 import { resolveSettings } from '../core/settings.js';
 import type { AnyRolloutContext } from '../rollout/attempt.js';
 import { checkRequest } from '../rollout/checks.js';
 import { countTools, rolloutOn, usageOf } from '../rollout/rollout.js';
-import { lossSettings } from '../training/loss.js';
 import { distinctTokens } from '../training/packing.js';
 import type { Trainer } from '../training/trainer.js';
-import { type Row, type UpdateSettings, updateSettings } from '../training/update.js';
-import type { Learner, Step, TrainingRow } from './method.js';
+import { hasSignal } from '../training/update.js';
+import type { Learner, Step } from './method.js';
 import type { Models } from './models.js';
+import { scoredRowOf, scoreOptions, trainerRowOf, updateSettingsOf } from './rows.js';
 import type { TaskStream } from './tasks.js';
-
-const SETTINGS = Object.keys(updateSettings.shape);
-const SHARED_FIELDS = ['advantage', 'klWeight', 'entropyWeight'];
-const FIELDS = {
-  episode: ['episode', 'call', 'unguided', ...SHARED_FIELDS],
-  conversation: ['conversation', ...SHARED_FIELDS],
-};
-const ownWeights = lossSettings.pick({ klWeight: true, entropyWeight: true });
-
-/** The update's setting that a name is another spelling of, as `learning_rate` and `lr` are of `learningRate`. */
-function respelt(name: string): string | undefined {
-  const letters = name.replace(/[_-]/g, '').toLowerCase();
-  return letters === 'lr' ? 'learningRate' : SETTINGS.find((setting) => setting.toLowerCase() === letters);
-}
-
-/**
- * A misspelt name in a user's method would train at a default without a word, so it is refused. `own` names the method's
- * settings, which usually hold more than the update's and may be passed whole.
- */
-export function updateSettingsOf(given: object, own: readonly string[]): UpdateSettings {
-  const entries = Object.entries(given).filter(([name]) => {
-    if (SETTINGS.includes(name)) return true;
-    const meant = respelt(name);
-    if (meant !== undefined && !(meant in given)) {
-      throw new InputError(`learn() has no setting "${name}". Did you mean "${meant}"?`);
-    }
-    return !own.includes(name);
-  });
-  return resolveSettings(updateSettings, Object.fromEntries(entries), 'learn()');
-}
-
-function checkRow(row: TrainingRow): void {
-  const fields = Object.keys(row ?? {});
-  const known = fields.includes('conversation') ? FIELDS.conversation : FIELDS.episode;
-  if (!fields.includes(at(known, 0))) {
-    throw new InputError('A row of learn() must be { episode, advantage } or { conversation, advantage }.');
-  }
-  const stray = fields.find((field) => !known.includes(field));
-  if (stray !== undefined) throw new InputError(`A row of learn() has no field "${stray}". ${suggest(stray, known)}`);
-  const { advantage, klWeight, entropyWeight } = row;
-  if (!Number.isFinite(advantage)) throw new RunError(`learn() was given the advantage ${advantage}.`);
-  if (!ownWeights.safeParse({ klWeight, entropyWeight }).success) {
-    resolveSettings(ownWeights, { klWeight, entropyWeight }, 'a row of learn()');
-  }
-}
-
-function generationsOf(row: TrainingRow, trainer: Trainer): Generation[] {
-  if ('conversation' in row) return trainer.render(row.conversation);
-  const { episode, call, advantage, unguided } = row;
-  if (!isScored(episode)) throw new RunError(`An unscored episode of task ${episode.task} was given to learn().`);
-  if (!unguided) (typeof call === 'object' ? call : episode).advantage = advantage;
-  const calls = call === undefined ? episode.calls : [typeof call === 'object' ? call : at(episode.calls, call)];
-  return calls.flatMap(({ generation, ...request }) =>
-    generation && unguided ? trainer.rerender(generation, request) : (generation ?? []),
-  );
-}
-
-/** The row as tokens, less any turn that is too long for the trainer. */
-export function trainerRowOf(row: TrainingRow, trainer: Trainer, warn?: (message: string) => void): Row {
-  checkRow(row);
-  const all = generationsOf(row, trainer);
-  const generations = all.filter(({ context, tokens }) => context.length + tokens.length <= trainer.contextTokens);
-  if (generations.length < all.length) warn?.(`Turns beyond ${trainer.contextTokens} tokens are not trained on.`);
-  return { ...row, generations };
-}
 
 export interface StepResult {
   episodes: Episode[];
@@ -142,6 +78,14 @@ export async function takeStep(plan: StepPlan): Promise<StepResult> {
   let learnt: Record<string, number> = {};
   const rollout = rolloutOn(context, policy?.concurrency);
 
+  // The engine holds one pass at a time.
+  const inTurn = pLimit(1);
+
+  function trainerFor(caller: string): Trainer {
+    if (policy?.trainer) return policy.trainer;
+    throw new InputError(`A method that calls ${caller} must have 'weights' among its needs, and no frozen model.`);
+  }
+
   function tokensSoFar(): number {
     const calls = [...episodes.flatMap(everyCallOf), ...asides];
     const generations = new Set([...calls.flatMap(({ generation }) => generation ?? []), ...trained]);
@@ -180,16 +124,22 @@ export async function takeStep(plan: StepPlan): Promise<StepResult> {
       }
       return environment.demonstrate(task, { settings, random: createRandom(...seed, 'demonstration', task.id) });
     },
+    async score(given, options) {
+      const trainer = trainerFor('score()');
+      const checked = resolveSettings(scoreOptions, options, 'score()');
+      const rows = given.map((row) => scoredRowOf(row, trainer, context.onWarning));
+      const generations = rows.map((row) => row ?? []);
+      trained.push(...generations.flat());
+      const scores = await inTurn(() => trainer.score(generations, checked));
+      return rows.map((row, place) => row && scores[place]);
+    },
     async learn(given, settings = {}) {
-      const trainer = policy?.trainer;
-      if (!trainer) {
-        throw new InputError("A method that calls learn() must have 'weights' among its needs, and no frozen model.");
-      }
+      const trainer = trainerFor('learn()');
       const checked = updateSettingsOf(settings, ownSettings);
       const rows = given.map((row) => trainerRowOf(row, trainer, context.onWarning));
-      signalled ||= rows.some(({ advantage, generations }) => advantage !== 0 && generations.length > 0);
+      signalled ||= rows.some(hasSignal);
       trained.push(...rows.flatMap(({ generations }) => generations));
-      const metrics = await trainer.update(rows, checked);
+      const metrics = await inTurn(() => trainer.update(rows, checked));
       learnt = { ...learnt, ...metrics, updates: (learnt.updates ?? 0) + metrics.updates };
       return metrics;
     },

@@ -1,7 +1,7 @@
 // Packs generations into prefix trees, so that the tokens which they share are computed once.
 import { at, sharedLength, sum } from '../core/arrays.js';
 import type { Generation } from '../core/model.js';
-import type { Chunk, EngineInfo } from '../engine/engine.js';
+import type { Chunk, EngineInfo, TokenChance } from '../engine/engine.js';
 
 /** A token that the policy chose, by its place in `generation.tokens`. */
 interface Decision {
@@ -53,16 +53,30 @@ export function distinctTokens(generations: readonly Generation[]): number {
   return sum(paths.map((path, index) => path.length - sharedLength(path, paths[index - 1] ?? [])));
 }
 
+interface Use<Item> {
+  item: Item;
+  position: number;
+  target: number;
+}
+
+interface Packable {
+  generation: Generation;
+  /** For each of its tokens, a distribution that is to be scored in that place too. */
+  softTargets?: readonly (readonly TokenChance[])[];
+}
+
 export interface PackedChunk<Item> extends Chunk {
   /** Which target holds each decision. Generations that made the same decision at the same node share one. */
-  uses: { item: Item; position: number; target: number }[];
+  uses: Use<Item>[];
+  /** The same for each token of a soft target, less those that the choices rule out. */
+  softUses: (Use<Item> & { probability: number })[];
 }
 
 /**
  * Packs generations into prefix trees of at most `chunkTokens` nodes. A path that is longer than that, or too deep
  * for the model's tree attention, shares its chunk only with its own prefixes.
  */
-export function pack<Item extends { generation: Generation }>(
+export function pack<Item extends Packable>(
   items: readonly Item[],
   { chunkTokens, treeDepth }: Pick<EngineInfo, 'chunkTokens' | 'treeDepth'>,
 ): PackedChunk<Item>[] {
@@ -86,7 +100,7 @@ export function pack<Item extends { generation: Generation }>(
     const staysOnePath = size === path.length;
     const fitsTree = size <= chunkTokens && Math.max(path.length, previous.length) <= treeDepth;
     if (!chunk || !(staysOnePath || fitsTree)) {
-      chunk = { tokens: [], parents: [], targets: [], uses: [] };
+      chunk = { tokens: [], parents: [], targets: [], uses: [], softUses: [] };
       chunks.push(chunk);
       targets = new Map();
       shared = 0;
@@ -100,12 +114,19 @@ export function pack<Item extends { generation: Generation }>(
     previous = path;
 
     const { context, tokens, temperature } = item.generation;
+    const { targets: listed, uses, softUses } = chunk;
     for (const { position, allowed } of decisions) {
-      const [node, token] = [at(nodes, context.length + position - 1), at(tokens, position)];
-      const key = `${node} ${token} ${temperature} ${allowed}`;
-      const target = targets.get(key) ?? chunk.targets.push({ node, token, temperature, allowed }) - 1;
-      targets.set(key, target);
-      chunk.uses.push({ item, position, target });
+      const node = at(nodes, context.length + position - 1);
+      const useOf = (token: number): Use<Item> => {
+        const key = `${node} ${token} ${temperature} ${allowed}`;
+        const target = targets.get(key) ?? listed.push({ node, token, temperature, allowed }) - 1;
+        targets.set(key, target);
+        return { item, position, target };
+      };
+      uses.push(useOf(at(tokens, position)));
+      for (const { token, probability } of item.softTargets?.[position] ?? []) {
+        if (probability > 0 && (allowed?.includes(token) ?? true)) softUses.push({ ...useOf(token), probability });
+      }
     }
   }
   return chunks;

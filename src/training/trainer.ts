@@ -1,17 +1,32 @@
 // What a run needs of whatever holds the weights, over the local engine or a server.
 import { join } from 'node:path';
+import { at, sharedLength } from '../core/arrays.js';
 import type { Conversation, GenerateRequest, Generation } from '../core/model.js';
 import { completeWeights, type ModelFiles } from '../models/local/files.js';
+import { choiceEncoder } from '../models/local/model.js';
 import type { ChatTokenizer } from '../models/local/tokenizer.js';
 import { toOpenAiTools } from '../models/tools.js';
-import { type Row, type TrainingEngine, type UpdateMetrics, type UpdateSettings, update } from './update.js';
+import { type ScoreOptions, scoreTokens, type TokenScore } from './scoring.js';
+import {
+  IMPORTANCE_CAP,
+  type Row,
+  type TrainingEngine,
+  type UpdateMetrics,
+  type UpdateSettings,
+  update,
+} from './update.js';
+
+type Prompt = Pick<GenerateRequest, 'messages' | 'tools' | 'choices'>;
 
 export interface Trainer {
   readonly contextTokens: number;
   /** A conversation's assistant turns, as if the model had generated them. */
   render(conversation: Conversation): Generation[];
-  /** The same reply after other messages. */
-  rerender(generation: Generation, request: Pick<GenerateRequest, 'messages' | 'tools'>): Generation;
+  /** One of a request's choices, as if the model had made it. */
+  renderChoice(choice: string, request: Prompt & { choices: readonly string[] }): Generation;
+  /** The same reply to another request. It is held to that request's choices, if it is one of them. */
+  rerender(generation: Generation, request: Prompt): Generation;
+  score(rows: readonly (readonly Generation[])[], options?: ScoreOptions): Promise<TokenScore[][]>;
   update(rows: readonly Row[], settings: UpdateSettings): Promise<UpdateMetrics>;
   /** Waits for updates that are still going on. */
   settle?(): Promise<void>;
@@ -36,14 +51,24 @@ const LEARNING_RATES = { lora: 2e-4, full: 1e-5 };
 
 export function localTrainer(options: LocalTrainerOptions): Trainer {
   const { engine, tokenizer, thinking, contextTokens } = options;
+  const encodeChoices = choiceEncoder(tokenizer, thinking);
+  const contextOf = ({ messages, tools, choices }: Prompt): number[] =>
+    tokenizer.prompt(messages, { thinking, tools: tools && toOpenAiTools(tools), heldTo: choices && 'choice' });
   return {
     contextTokens,
     render: (conversation) =>
       tokenizer.demonstrated(conversation, { thinking }).map((turn) => ({ ...turn, temperature: 1 })),
-    rerender: ({ logprobs: _, ...reply }, { messages, tools }) => ({
-      ...reply,
-      context: tokenizer.prompt(messages, { thinking, tools: tools && toOpenAiTools(tools) }),
-    }),
+    renderChoice(choice, request) {
+      const choices = encodeChoices(request.choices, request.tools);
+      const tokens = at(choices, request.choices.indexOf(choice));
+      return { context: contextOf(request), tokens, temperature: 1, choices };
+    },
+    rerender({ tokens, temperature }, request) {
+      const offered = request.choices && encodeChoices(request.choices, request.tools);
+      const isOffered = offered?.some((choice) => sharedLength(choice, tokens) === tokens.length);
+      return { context: contextOf(request), tokens, temperature, choices: isOffered ? offered : undefined };
+    },
+    score: (rows, how) => scoreTokens(engine, rows, how),
     async update(rows, settings) {
       const learningRate = settings.learningRate ?? LEARNING_RATES[options.finetune];
       return { ...(await update(engine, rows, { ...settings, learningRate })), learningRate };
@@ -57,9 +82,6 @@ export function localTrainer(options: LocalTrainerOptions): Trainer {
   };
 }
 
-/** Stale samples come from other weights than the trainer's, and so need their weights corrected. */
-const IMPORTANCE_CAP = 2;
-
 /**
  * Lets sampling go on while up to `staleness` updates are unfinished. An update returns the metrics of the one that it
  * had to wait for. `publish` hands each update's weights to the sampler.
@@ -72,6 +94,8 @@ export function overlapping(trainer: Trainer, staleness: number, publish: () => 
   return {
     ...trainer,
     settle,
+    score: (rows, how) => settle().then(() => trainer.score(rows, how)),
+    // Stale samples come from other weights than the trainer's, and so need their weights corrected.
     async update(rows, { importanceCap = IMPORTANCE_CAP, ...settings }) {
       const work = settle().then(async () => {
         const metrics = await trainer.update(rows, { ...settings, importanceCap });

@@ -5,6 +5,7 @@ Reads a list of jobs, repeats each one's update, and reports how far the engine'
 
 import json
 import sys
+from itertools import repeat
 from pathlib import Path
 
 import torch
@@ -20,32 +21,41 @@ def load(job, folder):
     return (model if whole else PeftModel.from_pretrained(model, folder, is_trainable=True)).eval()
 
 
-def score(model, generation):
-    """The log-probability, entropy and sampler's log-probability of each token that had a rival."""
+def score(model, generation, advantages, targets):
+    """Of each token that had a rival: its log-probability, entropy, sampler's score, advantage and cross-entropy."""
     context, tokens, choices = generation["context"], generation["tokens"], generation.get("choices")
     logits = model(input_ids=torch.tensor([context + tokens]), use_cache=False).logits[0, len(context) - 1 : -1]
-    for position, token in enumerate(tokens):
+    for position, (token, advantage, target) in enumerate(zip(tokens, advantages, targets, strict=False)):
         allowed = list(range(logits.shape[1]))
         if choices:
             allowed = sorted({choice[position] for choice in choices if choice[:position] == tokens[:position]})
         if len(allowed) > 1:
             policy = torch.distributions.Categorical(logits=logits[position, allowed] / generation["temperature"])
             logprob = policy.log_prob(torch.tensor(allowed.index(token)))
-            yield torch.stack([logprob, policy.entropy(), torch.tensor(generation["logprobs"][position])])
+            soft = [(allowed.index(one["token"]), one["probability"]) for one in target if one["token"] in allowed]
+            cross = -sum((chance * policy.logits[index] for index, chance in soft), torch.tensor(0.0))
+            given = torch.tensor([generation["logprobs"][position], advantage])
+            yield torch.stack([logprob, policy.entropy(), *given, cross])
 
 
 def scores(model, row):
-    return torch.stack([token for generation in row["generations"] for token in score(model, generation)]).T
+    advantages = iter(row["advantage"]) if isinstance(row["advantage"], list) else repeat(row["advantage"])
+    targets = iter(row["softTargets"]) if "softTargets" in row else repeat([])
+    return torch.stack([token for turn in row["generations"] for token in score(model, turn, advantages, targets)]).T
 
 
 def token_losses(settings, row, current, old, initial):
-    logprob, entropy, sampled = current
-    ratio, advantage = (logprob - old).clamp(-20, 20).exp(), row["advantage"]
+    logprob, entropy, sampled, advantage, cross_entropy = current
+    ratio, advantage = (logprob - old).clamp(-20, 20).exp(), advantage.detach()
+    if "behaviourLogprob" in row:
+        advantage = advantage * (old.sum() - row["behaviourLogprob"]).exp().clamp(max=settings.get("importanceCap", 2))
     policy = torch.max(-advantage * ratio, -advantage * ratio.clamp(1 - settings["clipLow"], 1 + settings["clipHigh"]))
-    if advantage < 0 and "dualClip" in settings:
-        policy = policy.clamp(max=-advantage * settings["dualClip"])
-    if "importanceCap" in settings:
-        policy = policy * (old - sampled).exp().clamp(max=settings["importanceCap"])
+    if "dualClip" in settings:
+        policy = torch.where(advantage < 0, policy.clamp(max=-advantage * settings["dualClip"]), policy)
+    if "importanceCap" in settings and "behaviourLogprob" not in row:
+        policy = policy * (old - sampled.detach()).exp().clamp(max=settings["importanceCap"])
+    if "softTargets" in row:
+        policy = advantage * cross_entropy
     gap = (initial - logprob).clamp(-20, 20)
     kl = (gap.exp() - gap - 1).clamp(max=10)
     return policy + settings["klWeight"] * kl - row.get("entropyWeight", settings["entropyWeight"]) * entropy

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { range } from '../../src/core/arrays.js';
+import { range, sum } from '../../src/core/arrays.js';
 import type { Generation } from '../../src/core/model.js';
 import { createRandom } from '../../src/core/random.js';
 import type { Engine, EngineOptions } from '../../src/engine/engine.js';
@@ -19,6 +19,8 @@ interface Case {
   engine?: Partial<EngineOptions>;
   settings?: Partial<UpdateSettings>;
   tolerance?: number;
+  /** Gives the rows more than one advantage each. */
+  varied?: boolean;
 }
 
 const everyTerm = { klWeight: 0.5, entropyWeight: 0.1, importanceCap: 2, dualClip: 1.1, clipLow: 0.05, clipHigh: 0.05 };
@@ -42,6 +44,13 @@ const cases: Record<string, Case> = {
     reuses: 'some',
     engine: { chunkTokens: 175 },
     settings: { ...everyTerm, rowsPerUpdate: 6, aggregation: 'seq-mean-token-mean' },
+  },
+  'Qwen3 with advantages for each token, soft targets and behaviour probabilities, beside every loss term': {
+    kind: 'qwen3',
+    path: 'tree',
+    reuses: 'some',
+    settings: { ...everyTerm, rowsPerUpdate: 6 },
+    varied: true,
   },
   'Llama fully fine-tuned, with KL and activation checkpointing': {
     kind: 'llama',
@@ -118,6 +127,20 @@ async function sampleRows(engine: Engine, round: number, sharedTokens = 140): Pr
   }));
 }
 
+/** Rows in turn get an advantage for each token, soft targets, and a behaviour probability on either side of the cap. */
+function vary(row: Row, index: number): Row {
+  const random = createRandom('varied', index);
+  const tokens = row.generations.flatMap((generation) => generation.tokens);
+  const sampled = sum(row.generations.flatMap(({ logprobs }) => logprobs));
+  const chancesAt = (token: number) => [token, 10, 12, 20, 99].map((token) => ({ token, probability: random() / 2 }));
+  return {
+    ...row,
+    ...(index % 2 === 0 && { advantage: tokens.map(() => random() * 2 - 1) }),
+    ...(index % 3 === 0 && { softTargets: tokens.map(chancesAt) }),
+    ...(index % 5 < 2 && { behaviourLogprob: sampled + (index % 5 ? 0.5 : -3) }),
+  };
+}
+
 let scratch: string;
 beforeAll(async () => {
   scratch = await mkdtemp(join(tmpdir(), 'seasoned-gradients-'));
@@ -135,7 +158,7 @@ interface Result {
 async function resultsOf(some: Case[]): Promise<Result[]> {
   const folder = await mkdtemp(join(scratch, 'cases-'));
   const [jobs, results] = [[], []];
-  for (const { kind, sharedTokens, engine: options, settings: given } of some) {
+  for (const { kind, sharedTokens, engine: options, settings: given, varied } of some) {
     const engine = await tinyEngine(kind, options);
     try {
       const settings = { ...updateSettings.parse({ ...given, beta1: 0, maxGradNorm: 1e9 }), learningRate: 1e-3 };
@@ -145,7 +168,8 @@ async function resultsOf(some: Case[]): Promise<Result[]> {
       // A first update moves the adapter off zero, and the weights away from the KL term's.
       await update(engine, await sampleRows(engine, 0), settings);
       await engine.save(before);
-      const rows = await sampleRows(engine, 1, sharedTokens);
+      const sampled = await sampleRows(engine, 1, sharedTokens);
+      const rows = varied ? sampled.map(vary) : sampled;
       results.push({ treeDepth: engine.info.treeDepth, metrics: await update(engine, rows, settings) });
       await engine.save(after);
       jobs.push({ model: await tinyModel(kind), before, after, rows, settings });

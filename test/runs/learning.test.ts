@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { InputError } from '../../src/index.js';
-import { trainerRowOf, updateSettingsOf } from '../../src/runs/step.js';
+import { trainerRowOf, updateSettingsOf } from '../../src/runs/rows.js';
 
 it.each([
   [{ learning_rate: 0.1 }, [], 'no setting "learning_rate". Did you mean "learningRate"?'],

@@ -79,7 +79,7 @@ const ANY_TOOLS = toOpenAiTools({ tool: {} });
  * space, and a call in the model's own format. The closing token keeps one choice from being a prefix of another.
  * Equal lists become one object, which the engine is then sent once.
  */
-function choiceEncoder(tokenizer: ChatTokenizer, thinking: boolean | undefined) {
+export function choiceEncoder(tokenizer: ChatTokenizer, thinking: boolean | undefined) {
   const replies = new Map<string, readonly number[]>();
   const sets = new Map<string, Encoded>();
   const frozen = new WeakMap<object, { names: string; encoded: Encoded }>();

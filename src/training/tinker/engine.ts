@@ -8,7 +8,7 @@ import type { TrainingEngine } from '../update.js';
 import type { Datum, RemoteAdapter, Sampler } from './adapter.js';
 import { type Reduction, reductionOf } from './probe.js';
 import type { Session } from './session.js';
-import { choose, type Layout, layOut, type ScoreNext, slopesOf, valuesOf } from './targets.js';
+import { choose, type Layout, layOut, likeliestOf, type ScoreNext, slopesOf, valuesOf } from './targets.js';
 
 interface RemoteEngine extends TrainingEngine, Pick<Engine, 'sample'> {
   /** Undefined if the server gave no means to find out, and so is taken to sum. */
@@ -94,7 +94,7 @@ export async function remoteEngine(
         return pLimit(SAMPLES_AT_ONCE).map(requests, (request) => sampleOne(request, free));
       }),
     clearCache: async () => forks.clear(),
-    async forward(chunk, mode) {
+    async forward(chunk, mode, count) {
       if (chunk.targets.some(({ allowed, temperature }) => !allowed && temperature !== 1 && temperature !== 0)) {
         onWarning('The trainer scores text at temperature 1, so the gradient for another temperature is an estimate.');
       }
@@ -103,7 +103,8 @@ export async function remoteEngine(
       const layout = layOut(chunk);
       const scores = await scorer.pass(layout.sequences.map((tokens) => ({ tokens })));
       if (mode === 'train') held = { chunk, layout, scores };
-      return valuesOf(chunk.targets, layout, scores);
+      const values = valuesOf(chunk.targets, layout, scores);
+      return count ? { ...values, likeliest: likeliestOf(chunk.targets, layout, scores, count) } : values;
     },
     async backward(derivatives) {
       if (!held) throw new RunError('backward() must follow a forward() for training.');

@@ -1,7 +1,8 @@
 // Prefix trees and choices on a server that scores only whole sequences.
 import { at, sum } from '../../core/arrays.js';
+import { InputError } from '../../core/errors.js';
 import { createRandom } from '../../core/random.js';
-import type { Chunk, PerTarget, Sample, SampleRequest, Target } from '../../engine/engine.js';
+import type { Chunk, PerTarget, Sample, SampleRequest, Target, TokenChance } from '../../engine/engine.js';
 
 /** Where a token's log-probability is found among the scores of the sequences. */
 interface Place {
@@ -65,6 +66,25 @@ export function valuesOf(targets: readonly Target[], { places }: Layout, scores:
     return { logprob: at(logprobs, allowed.indexOf(token)), entropy: entropyOf(logprobs) };
   });
   return { logprobs: values.map(({ logprob }) => logprob), entropies: values.map(({ entropy }) => entropy) };
+}
+
+export function likeliestOf(
+  targets: readonly Target[],
+  { places }: Layout,
+  scores: Scores,
+  count: number,
+): TokenChance[][] {
+  return targets.map(({ allowed, temperature }, index) => {
+    if (!allowed) {
+      throw new InputError(
+        'A trainer on a server scores only given tokens, so `likeliest` needs replies with choices.',
+      );
+    }
+    return logSoftmax(scoresAt(at(places, index), scores), temperature)
+      .map((logprob, option) => ({ token: at(allowed, option), probability: Math.exp(logprob) }))
+      .sort((left, right) => right.probability - left.probability)
+      .slice(0, count);
+  });
 }
 
 /** From the loss's derivatives by the targets' values to those by the sequences' scores. */
