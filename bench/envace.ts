@@ -25,7 +25,7 @@ const SHARED = {
   entropyWeight: 0.1,
   advantage: 'sample-z',
 } as const;
-const LOOKAHEAD = { ...SHARED, imitationWeight: 0.3 };
+const LOOKAHEAD = { ...SHARED, imitationWeight: 0.3, replay: 0, callBaseline: false };
 const ARMS = {
   lookahead: envace(LOOKAHEAD),
   'pooled baseline': envace({ ...LOOKAHEAD, baseline: 'pooled' }),

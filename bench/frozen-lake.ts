@@ -7,6 +7,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { erl, frozenLake, grpo, train } from '../src/index.js';
+import { PAPER_RULES } from '../src/methods/erl.js';
 import { compare } from '../src/runs/compare.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
@@ -22,7 +23,7 @@ await runBenchmark(async () => {
   const { model, minutes, seed, dtype, out = join('runs', 'frozen-lake') } = flags;
   const threads = Math.max(1, Math.floor(availableParallelism() / 2));
   const results = await Promise.all(
-    [grpo({ tasksPerStep: 2 }), erl({ keepLessons: false })].map((method) =>
+    [grpo({ tasksPerStep: 2 }), erl({ ...PAPER_RULES, keepLessons: false, check: false })].map((method) =>
       train({
         method,
         environment: frozenLake,

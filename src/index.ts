@@ -39,7 +39,7 @@ export { loadController } from './methods/deep-rl/learner.js';
 export { sac } from './methods/deep-rl/sac.js';
 export { rule } from './methods/discovery/given-rule.js';
 export { discovery, discoveryBestOfN } from './methods/discovery/index.js';
-export { envace } from './methods/envace.js';
+export { envace } from './methods/envace/index.js';
 export { erl } from './methods/erl.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';
 export { grpo } from './methods/grpo.js';

@@ -1,4 +1,5 @@
 import { erl, evolvingRl, grpo, type Method } from '../../src/index.js';
+import { PAPER_RULES } from '../../src/methods/erl.js';
 import { type SharedStart, scoredAs, startWith, type Ways } from '../lib/methods.js';
 import type { Recipe } from './recipes.js';
 
@@ -17,8 +18,8 @@ export interface Table {
 }
 
 export const WARM_START = 'warm start';
-const IN_WEIGHTS = { keepLessons: false };
-const BY_FAMILY = { ...IN_WEIGHTS, retrieval: 'family' } as const;
+const IN_WEIGHTS = { keepLessons: false, check: false };
+const BY_FAMILY = { ...IN_WEIGHTS, retrieval: 'family', rawSkill: false } as const;
 /** The baseline of ERL's paper. */
 const PUBLISHED = { tasksPerStep: 8, groupSize: 10, temperature: 0.7, klWeight: 0.001, dualClip: 3 };
 
@@ -60,7 +61,7 @@ function gridFor(name: string, method: (settings: { learningRate: number }) => M
 }
 
 export function tablesOf(recipe: Recipe): Table[] {
-  const reflecting = (change = {}): Method => erl({ ...IN_WEIGHTS, ...recipe.erl, ...change });
+  const reflecting = (change = {}): Method => erl({ ...IN_WEIGHTS, ...PAPER_RULES, ...recipe.erl, ...change });
   const evolving = (change = {}): Method => evolvingRl({ ...BY_FAMILY, ...recipe.evolvingRl, ...change });
   const baselines = (table: Table['name']) => ({
     'GRPO, published': grpo({

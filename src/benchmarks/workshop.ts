@@ -248,6 +248,7 @@ export const workshop = defineEnvironment({
   replaceable: () => REPLACEABLE,
   gradesTranscript: true,
   simulated: true,
+  isFailure: (result) => result === RUINED,
   tools: ({ procedure }, { settings }) => (settings.mode === 'tools' ? toolsFor(procedure, settings.rack) : {}),
   recorded: ({ procedure }) => rightCalls(procedure),
   demonstrate: (_, { settings: { mode, rack, worldSeed }, random }) =>

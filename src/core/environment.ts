@@ -128,6 +128,8 @@ export interface Rehearsable<T extends Task = Task, Settings = unknown> {
   scoresAbandoned?: boolean;
   /** Set where the tools touch nothing outside the episode, so that an evaluation may run them unasked. */
   simulated?: boolean;
+  /** Whether a result, real or imagined and perhaps cut short, says that the call failed. By default, if it opens with `error`. */
+  isFailure?(result: string): boolean;
 }
 
 /** A world in which a language model acts. */

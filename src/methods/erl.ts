@@ -5,22 +5,34 @@
  *
  * Departures from the authors' code: a reflection is one row, not two; a reflection that does not fit the context
  * keeps its first attempt; memories are assigned in turn and saved; and the lessons that worked are kept in a Seasoned
- * memory, which is all that a frozen model learns. The prompts are our own.
+ * memory, which is all that a frozen model learns. The prompts are our own. Three more are for small models, and the
+ * paper's presets turn them off: `fallback`, `excludeFailed` and `replay`.
  *
  *     seasoned train erl sokoban --preset single-gpu
  */
 import { z } from 'zod';
 import { at, groupBy, range, slices } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
-import { type Episode, isScored, meanReward, type ScoredEpisode } from '../core/episode.js';
+import { type Episode, isScored, meanReward, replyOf, type ScoredEpisode } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
+import type { Random } from '../core/random.js';
 import { withoutReasoning } from '../core/reasoning.js';
 import { fill, placeholdersOf } from '../core/text.js';
 import { compactPrompts } from '../environments/compact-prompts.js';
+import { withCallsAsText } from '../models/tools.js';
 import type { Attempt } from '../rollout/attempt.js';
 import type { Rollout } from '../rollout/rollout.js';
-import { defineMethod, type Lesson, type MethodContext, type Preset, type TrainingRow } from '../runs/method.js';
+import {
+  type CheckTools,
+  defineMethod,
+  type Lesson,
+  type MethodContext,
+  type Preset,
+  type TrainingRow,
+} from '../runs/method.js';
 import { shareWithoutSignal } from '../training/advantages.js';
+import { BalancedBuffer, type Example } from '../training/buffer.js';
+import { failuresOf, guidanceCheck, shareIn, shareOfSuccess, verdictOnFeedback } from './guidance-check.js';
 import {
   askAbout,
   compared,
@@ -54,6 +66,13 @@ const erlSettings = z.object({
   memorySlots: z.int().min(1).default(16).describe('Separate memories, which the attempts use in turn'),
   distillation: z.boolean().default(true).describe('Train good retries as if they had needed no reflection'),
   trainReflections: z.boolean().default(true).describe("Reward each reflection with its retry's reward"),
+  fallback: z
+    .boolean()
+    .optional()
+    .describe('Where a lesson fails too, try once more with the raw feedback; by default, with compact prompts'),
+  excludeFailed: z.boolean().default(true).describe("Take the task's failed answers out of a raw retry's choices"),
+  replay: z.int().min(0).default(8).describe('Earlier wins that are distilled beside the new, balanced over families'),
+  ...guidanceCheck.shape,
   ...promptSettings.shape,
   lessonPrompt: episodeTemplate('for a reflection', 'memory').refine(
     standsWithoutMemory,
@@ -127,24 +146,34 @@ const environments = {
   hotpotqa: { boxedOnly: true },
 };
 
+/** The step as the paper has it. */
+export const PAPER_RULES = { fallback: false, excludeFailed: false, replay: 0 };
+
 const presets: Record<string, Preset<z.input<typeof erlSettings>>> = {
   paper: {
     description: "The paper's settings, which train every weight of a 4B model. Not run at that scale",
     model,
-    settings: { prompts: 'full', tasksPerStep: 64, rowsPerUpdate: 256, memorySlots: 1024, learningRate: 1e-6 },
+    settings: {
+      ...PAPER_RULES,
+      prompts: 'full',
+      tasksPerStep: 64,
+      rowsPerUpdate: 256,
+      memorySlots: 1024,
+      learningRate: 1e-6,
+    },
     runSettings: { ...evaluation, ...limits, finetune: 'full', validateEvery: 5, validationTasks: 100 },
     environments,
   },
   'single-gpu': {
     description: "The paper's model with LoRA and smaller steps. Not run at that scale",
     model,
-    settings: { prompts: 'full', tasksPerStep: 8, memorySlots: 32, learningRate: 2e-5 },
+    settings: { ...PAPER_RULES, prompts: 'full', tasksPerStep: 8, memorySlots: 32, learningRate: 2e-5 },
     runSettings: { ...evaluation, ...limits, loraRank: 32, loraAlpha: 32 },
     environments,
   },
   workshop: {
     description: 'For a small model that was warm-started on workshop',
-    settings: { learningRate: 6e-4 },
+    settings: { ...PAPER_RULES, learningRate: 6e-4 },
     runSettings: { validateEvery: 0 },
     environments: { workshop: { heldOut: 'tasks' } },
     budget: { tokens: 42_000 },
@@ -161,6 +190,8 @@ interface AttemptChain {
   /** What the retry was told. */
   lesson?: string;
   retry?: Episode;
+  /** A retry with the raw feedback, after one with a lesson has failed. */
+  fallback?: Episode;
 }
 type Failure = AttemptChain & { attempt: ScoredEpisode };
 
@@ -172,12 +203,55 @@ export function rowsOf(
   const attempts = chains.map(({ attempt }) => attempt);
   const reflections = trainReflections ? chains.flatMap(({ reflection }) => reflection ?? []) : [];
   const retries = chains.flatMap(({ retry }) => retry ?? []).filter(isScored);
-  const rows = [attempts, reflections, retries].flatMap((stage) => compared(stage, { groupOfOne: 'raw' }));
-  const distilled = retries.map((episode) => ({ episode, unguided: true, advantage: Math.max(episode.reward, 0) }));
+  const fallbacks = chains.flatMap(({ fallback }) => fallback ?? []).filter(isScored);
+  const rows = [attempts, reflections, retries, fallbacks].flatMap((stage) => compared(stage, { groupOfOne: 'raw' }));
+  const distilled = [...retries, ...fallbacks].map((episode) => ({
+    episode,
+    unguided: true,
+    advantage: Math.max(episode.reward, 0),
+  }));
   return distillation ? [...rows, ...distilled] : rows;
 }
 
+/** Before any is distilled. */
+const FEWEST_WINS = 4;
+
+const repliesOf = ({ calls }: Episode): string =>
+  calls.map((call) => withCallsAsText(replyOf(call)).content).join('\n');
+
+/** An episode with only what distillation reads, since it is kept and saved. */
+function slimmed({ task, sample, role, reward, stop, calls }: ScoredEpisode): ScoredEpisode {
+  const kept = calls.map(({ sent: _, generation, ...call }) => ({
+    ...call,
+    generation: generation && { context: [], tokens: generation.tokens, temperature: generation.temperature },
+  }));
+  return { task, sample, role, reward, stop, calls: kept, toolUses: [] };
+}
+
+/** The different retries that earned something. A task with no family is of a kind with those that have its answer. */
+function winsIn(chains: readonly AttemptChain[]): Example<ScoredEpisode>[] {
+  const wins = chains.flatMap(({ retry, fallback }) =>
+    [retry, fallback].flatMap((episode) => (episode && isScored(episode) && episode.reward > 0 ? episode : [])),
+  );
+  const different = new Map(wins.map((win) => [JSON.stringify([win.task, repliesOf(win)]), win]));
+  return [...different.values()].map((win) => ({ kind: win.family ?? repliesOf(win), item: slimmed(win) }));
+}
+
+/** A failed first move of several may have been right, so only an answer of one call is known to be wrong. */
+const isOneChoice = ({ calls }: Episode): boolean => calls.length === 1 && calls[0]?.choices !== undefined;
+
+/** Leaves out answers that have failed, unless none would be left. */
+function without(failures: readonly Episode[]): Attempt['choices'] {
+  const failed = new Set(failures.filter(isOneChoice).map(repliesOf));
+  return (offered, call) => {
+    const left = call === 0 ? offered?.filter((choice) => !failed.has(choice)) : offered;
+    return left?.length ? left : offered;
+  };
+}
+
 interface State {
+  /** Absent in a run that had no replay. */
+  wins?: Example<ScoredEpisode>[];
   /** The last lesson that worked, by slot. */
   memories: Record<number, string>;
   latest?: Lesson;
@@ -202,7 +276,11 @@ export const erl = defineMethod({
     const store = await openLessonStore(context, { compact, full }, !model.frozen);
     const prompts = isCompact(context) ? compact : full;
     const memories = { ...context.state?.memories };
+    const wins = new BalancedBuffer(context.state?.wins);
     const sampling = { temperature: settings.temperature };
+    // A frozen model keeps only lessons, and a retry that had none would teach it nothing.
+    const fallsBack = settings.reflection && !model.frozen && (settings.fallback ?? prompts === compact);
+    const replays = settings.distillation && settings.replay > 0;
 
     const passed = (episode: Episode): boolean => isScored(episode) && episode.reward >= settings.successReward;
     const showing = (lesson: string | undefined): Partial<Attempt> =>
@@ -233,20 +311,69 @@ export const erl = defineMethod({
       });
     }
 
+    /** A retry with the attempt's own record and feedback. `chains` tell what else has failed at its task. */
+    function rawRetry({ task, attempt }: Failure, chains: readonly AttemptChain[]): Attempt {
+      const excludes = settings.excludeFailed && isOneChoice(attempt);
+      const tried = chains.flatMap((chain) => (chain.task === task ? [chain.attempt, chain.retry ?? []].flat() : []));
+      const choices = excludes ? without(tried.filter((episode) => isScored(episode) && !passed(episode))) : undefined;
+      // A small model that is shown its wrong answer gives it again, or one that starts like it.
+      const fields = {
+        ...fieldsOf(task, attempt, settings),
+        ...(excludes && !settings.retryPrompt && { replies: '' }),
+      };
+      return { task, from: attempt, sampling, choices, guidance: fill(settings.retryPrompt ?? prompts.retry, fields) };
+    }
+
     /** Tries each failure again. Its reflection earns the retry's reward. */
     async function tryAgain(failures: readonly Failure[], rollout: Rollout): Promise<void> {
       const retries = await rollout(
-        failures.map(({ task, attempt, reflection, lesson }) => {
-          const told = reflection
-            ? showing(lesson)
-            : { guidance: fill(settings.retryPrompt ?? prompts.retry, fieldsOf(task, attempt, settings)) };
-          return { task, role: 'retry', from: reflection ?? attempt, sampling, ...told };
+        failures.map((chain) => {
+          const { task, reflection, lesson } = chain;
+          const retry = reflection
+            ? { task, from: reflection, sampling, ...showing(lesson) }
+            : rawRetry(chain, failures);
+          return { ...retry, role: 'retry' };
         }),
       );
       for (const [index, chain] of failures.entries()) {
         chain.retry = at(retries, index);
         if (chain.reflection) chain.reflection.reward = chain.retry.reward;
       }
+    }
+
+    /** A small model's first lessons lose what the feedback said, so this is where its first wins come from. */
+    async function fallBack(failures: readonly Failure[], rollout: Rollout): Promise<void> {
+      const left = failures.filter(({ retry }) => retry && isScored(retry) && !passed(retry));
+      const episodes = await rollout(left.map((chain) => ({ ...rawRetry(chain, failures), role: 'fallback' })));
+      for (const [index, chain] of left.entries()) chain.fallback = at(episodes, index);
+    }
+
+    /** Nothing is distilled until there are wins to mix, or the first answer to win would take over. */
+    function distilled(chains: readonly AttemptChain[], random: Random): TrainingRow[] {
+      const fresh = winsIn(chains);
+      const isEarly = wins.length + fresh.length < Math.min(FEWEST_WINS, settings.replay, context.tasks.length);
+      const batch = wins.batch(fresh, settings.replay, random);
+      return isEarly
+        ? []
+        : batch.map(({ item, weight }) => ({ episode: item, unguided: true, advantage: weight * item.reward }));
+    }
+
+    async function check(tools: CheckTools): Promise<void> {
+      const rules = { sampling, shareOf: shareOfSuccess(settings) };
+      const failures = (await failuresOf(context, tools, rules)).map((failure): Failure => ({ ...failure, slot: 0 }));
+      if (failures.length === 0) return;
+      const shareOf = (attempts: Attempt[]) => shareIn(attempts, tools, rules);
+      const raw = failures.map((chain) => rawRetry(chain, failures));
+      // The same choices are left out, so that only the words differ.
+      const plain = await shareOf(raw.map(({ task, choices }) => ({ task, choices })));
+      const told = await shareOf(raw);
+      if (settings.reflection) await reflectOn(failures, tools.rollout);
+      const reflected = settings.reflection
+        ? await shareOf(failures.map(({ task, lesson }) => ({ task, ...showing(lesson) })))
+        : undefined;
+      context.onProgress(
+        verdictOnFeedback({ failures: failures.length, plain, told, reflected }, fallsBack, model.frozen),
+      );
     }
 
     function remember(chains: readonly AttemptChain[]): Promise<void> {
@@ -261,7 +388,9 @@ export const erl = defineMethod({
     return {
       ...store.learner,
 
-      async step({ index, nextTasks, rollout, learn }) {
+      check,
+
+      async step({ index, random, nextTasks, rollout, learn }) {
         const tasks = nextTasks(settings.tasksPerStep).flatMap((task) => range(settings.groupSize).map(() => task));
         const attempts = await rollout(tasks.map((task) => ({ task, sampling })));
         const chains = attempts.map((attempt, place): AttemptChain => {
@@ -271,10 +400,12 @@ export const erl = defineMethod({
         const failures = chains.filter((chain): chain is Failure => isScored(chain.attempt) && !passed(chain.attempt));
         const retried = settings.reflection ? await reflectOn(failures, rollout) : failures;
         await tryAgain(retried, rollout);
+        if (fallsBack) await fallBack(retried, rollout);
         await remember(retried);
 
-        const groups = slices(chains, settings.groupSize).map((group) => rowsOf(group, settings));
-        if (!model.frozen) await learn(groups.flat(), settings);
+        const stages = { ...settings, distillation: settings.distillation && !replays };
+        const groups = slices(chains, settings.groupSize).map((group) => rowsOf(group, stages));
+        if (!model.frozen) await learn([...groups.flat(), ...(replays ? distilled(chains, random) : [])], settings);
         const finals = chains.map(({ attempt, retry }) => (retry && isScored(retry) ? retry : attempt));
         return {
           groupsWithoutSignal: shareWithoutSignal(groups),
@@ -289,7 +420,11 @@ export const erl = defineMethod({
         return rollout(attempts.map((attempt, index) => ({ ...attempt, ...showing(lessons[index]) })));
       },
 
-      save: async (folder) => ({ memories, ...(await store.learner.save(folder)) }),
+      save: async (folder) => ({
+        memories,
+        wins: context.confidential ? [] : wins.save(),
+        ...(await store.learner.save(folder)),
+      }),
     };
   },
 });

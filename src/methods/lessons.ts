@@ -14,7 +14,7 @@ import { isSmall } from '../environments/compact-prompts.js';
 import { LOCAL_EMBEDDER } from '../models/embedders/local.js';
 import { withCallsAsText } from '../models/tools.js';
 import { STORE } from '../runs/memory.js';
-import type { Learner, Lesson, MethodContext, TrainingRow } from '../runs/method.js';
+import type { Learner, Lesson, MethodContext } from '../runs/method.js';
 import { SKILL_RANKING, SkillStore } from '../runs/skills.js';
 import { groupAdvantages } from '../training/advantages.js';
 import { type UpdateSettings, updateSettings } from '../training/update.js';
@@ -29,7 +29,7 @@ export function updateShapeWith(defaults: Partial<UpdateSettings>): typeof updat
 }
 
 /** A row for each scored episode of a group, with its advantage over the others. */
-export function compared(group: readonly Episode[], settings: Parameters<typeof groupAdvantages>[1]): TrainingRow[] {
+export function compared(group: readonly Episode[], settings: Parameters<typeof groupAdvantages>[1]) {
   const episodes = group.filter(isScored);
   const rewards = episodes.map(({ reward }) => reward);
   return groupAdvantages(rewards, settings).map((advantage, index) => ({ episode: at(episodes, index), advantage }));

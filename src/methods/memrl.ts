@@ -19,8 +19,9 @@ import { withoutReasoning } from '../core/reasoning.js';
 import { HIGHEST_THRESHOLD, isSuccess } from '../memory/evidence.js';
 import { DEFAULT_SCOPE } from '../memory/input.js';
 import { carriedOver } from '../memory/lessons/work.js';
+import { renderBlock } from '../memory/render.js';
 import { type MemoryPreset, memorySettings } from '../memory/settings.js';
-import type { Memory, Recall } from '../memory/types.js';
+import type { Memory, Recall, RecalledEntry } from '../memory/types.js';
 import { withCallsAsText } from '../models/tools.js';
 import type { Attempt } from '../rollout/attempt.js';
 import {
@@ -34,7 +35,15 @@ import {
   STORE,
   storeSettings,
 } from '../runs/memory.js';
-import { defineMethod, type Learner, type ReportRow, type RunContext, type Step } from '../runs/method.js';
+import {
+  type CheckTools,
+  defineMethod,
+  type Learner,
+  type ReportRow,
+  type RunContext,
+  type Step,
+} from '../runs/method.js';
+import { checkNotes, failuresOf, guidanceCheck } from './guidance-check.js';
 
 /** What every arm has, with or without a memory. */
 const epochSettings = z.object({
@@ -53,6 +62,7 @@ export function memrlSettings(preset: MemoryPreset) {
       .boolean()
       .default(preset !== 'default')
       .describe('Keep every command, and not only what carries over'),
+    ...guidanceCheck.shape,
     ...storeSettings(preset).shape,
   });
 }
@@ -222,14 +232,39 @@ async function calibrate(memory: Memory, tasks: readonly Task[], onProgress: OnP
   if (threshold === HIGHEST_THRESHOLD) onProgress({ kind: 'warning', message });
 }
 
+/** A note as the memory would show it. */
+export const noteOf = (intent: string, lesson: string): string =>
+  renderBlock([{ intent, lesson, createdAt: new Date(0).toISOString() } as RecalledEntry]);
+
+async function check(context: RunContext<MemrlSettings>, tools: CheckTools): Promise<void> {
+  const { settings, model } = context;
+  const rules = {
+    sampling: { temperature: settings.temperature },
+    shareOf: (episode: ScoredEpisode) => rewardOf(episode, settings),
+  };
+  // A suggestion reaches a local model's logits, whether or not it reads the note.
+  const isSteered = ({ calls }: Episode): boolean =>
+    settings.suggest && model.parameters !== undefined && calls.length === 1 && calls[0]?.choices !== undefined;
+  const failures = (await failuresOf(context, tools, rules)).filter(({ attempt }) => !isSteered(attempt));
+  const showing = (answer: string, { prompt }: Task) => ({ recall: async () => ({ text: noteOf(prompt, answer) }) });
+  await checkNotes(context, failures, tools, { ...rules, showing });
+}
+
 function withMemory(name: string, preset: MemoryPreset, description: string) {
   return defineMethod({
     name,
     description,
     needs: [],
     settings: memrlSettings(preset),
+    presets: {
+      greedy: {
+        description: "The paper's temperature, for games in which a sampled win is full of detours",
+        settings: { temperature: 0 },
+      },
+    },
 
-    async start({ settings, tasks, state, folder, onProgress }): Promise<Learner<EpochsState>> {
+    async start(context): Promise<Learner<EpochsState>> {
+      const { settings, tasks, state, folder, onProgress } = context;
       const blank = tasks.find(({ prompt }) => prompt.trim() === '');
       if (blank) throw new InputError(`${name} finds lessons by a task's prompt. Give task ${blank.id} one.`);
       const epochs = openEpochs({ settings, tasks, state });
@@ -261,6 +296,7 @@ function withMemory(name: string, preset: MemoryPreset, description: string) {
             modelWrites: settings.lessons === 'model',
           },
         ],
+        check: (tools) => check(context, tools),
         step(step) {
           current = step;
           return takeStep(step, memory, epochs, settings);

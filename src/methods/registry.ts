@@ -6,7 +6,7 @@ import { dqn } from './deep-rl/dqn.js';
 import { sac } from './deep-rl/sac.js';
 import { rule } from './discovery/given-rule.js';
 import { discovery, discoveryBestOfN } from './discovery/index.js';
-import { envace } from './envace.js';
+import { envace } from './envace/index.js';
 import { erl } from './erl.js';
 import { evolvingRl } from './evolving-rl/index.js';
 import { grpo } from './grpo.js';

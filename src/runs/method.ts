@@ -75,6 +75,9 @@ export interface Step {
   learn(rows: readonly TrainingRow<AnyAdvantage>[], settings?: Partial<UpdateSettings>): Promise<UpdateMetrics>;
 }
 
+/** What a method may use before its first step. Nothing that it does with these is recorded, or counted in the budget. */
+export type CheckTools = Pick<Step, 'rollout' | 'demonstrate'>;
+
 /** Null stands for a figure that is not defined. */
 export type ReportRow = Record<string, number | null>;
 
@@ -86,6 +89,8 @@ export interface Lesson {
 
 /** A method at work in one run. */
 export interface Learner<State = unknown> {
+  /** Called before the first step, to warn through `onProgress` of a run that is unlikely to learn. */
+  check?(tools: CheckTools): Promise<void>;
   /** Any numbers that it returns join the step's metrics. */
   step(step: Step): Promise<Record<string, number> | undefined> | Promise<void>;
   /**
@@ -156,7 +161,9 @@ export interface LanguageContext {
   /** The real calls and results that the environment has for a training task. */
   recorded(task: Task): readonly RecordedCall[];
   /** What the environment says of its tools, if it has any. */
-  tools: Pick<Rehearsable, 'gradesTranscript' | 'simulated'> | undefined;
+  tools: Pick<Rehearsable, 'gradesTranscript' | 'simulated' | 'isFailure'> | undefined;
+  /** The tasks are people's own words, so no episode may be saved. */
+  confidential?: boolean;
 }
 
 export interface ProgramContext {

@@ -48,12 +48,13 @@ export function worldFor(method: AnyDefinition | undefined, world: World): World
 function worldContext({ environment: world, settings, splits }: OpenEnvironment): object {
   if ('suite' in world) return { suite: world.suite };
   if (!('run' in world)) return { simulator: world.simulator };
-  const { gradesTranscript, simulated } = world;
+  const { gradesTranscript, simulated, isFailure, confidential } = world;
   const language: LanguageContext = {
     practice: splits.practice,
     replaceable: world.replaceable?.({ settings }),
     recorded: (task) => world.recorded?.(task, { settings }) ?? [],
-    tools: world.tools && { gradesTranscript, simulated },
+    tools: world.tools && { gradesTranscript, simulated, isFailure },
+    confidential,
   };
   return 'domain' in world ? { ...language, domain: world.domain } : language;
 }
@@ -106,6 +107,7 @@ async function showingLessons(learner: Learner, start: Start, defer: Defer): Pro
   return {
     artifacts: [...(learner.artifacts ?? []), { kind: 'memory', file: GIVEN_STORE, embedder: embedder.name }],
     asks: learner.asks,
+    check: learner.check?.bind(learner),
     step: (step) => learner.step({ ...step, rollout: showing(step.rollout) }),
     evaluate: (attempts, { rollout }) =>
       learner.evaluate?.(attempts, { rollout: showing(rollout) }) ?? guided(attempts, { rollout }),

@@ -145,6 +145,11 @@ export async function takeStep(plan: StepPlan): Promise<StepResult> {
     },
   };
 
+  if (index === 1 && learner.check) {
+    // It has seeds of its own, so that a run learns the same with it and without.
+    const aside = rolloutOn({ ...context, seed: [...context.seed, 'check'] }, policy?.concurrency);
+    await learner.check({ rollout: aside, demonstrate: step.demonstrate });
+  }
   await policy?.trainer?.clearCache(true);
   const own = (await learner.step(step)) ?? {};
   const silent = learnt.updates !== undefined && !signalled;

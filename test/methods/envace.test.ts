@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { formatScore } from '../../src/cli/terminal.js';
-import { at, groupBy, range, sum } from '../../src/core/arrays.js';
+import { at, groupBy, mean, range, sum } from '../../src/core/arrays.js';
 import type { ModelCall, Rehearsal, ScoredEpisode } from '../../src/core/episode.js';
 import { OverrunError } from '../../src/core/errors.js';
 import { callText } from '../../src/core/tools.js';
@@ -17,7 +17,8 @@ import {
   toolLoop,
   train,
 } from '../../src/index.js';
-import { agreementOf, envaceSettings, observe, rowsOf } from '../../src/methods/envace.js';
+import { envaceSettings, rowsOf } from '../../src/methods/envace/index.js';
+import { agreementOf, balancedAccuracy, observe, opensWithError } from '../../src/methods/envace/results.js';
 import { readResult } from '../../src/rollout/rehearsal.js';
 import { exportChats } from '../../src/runs/export.js';
 import { RunFolder } from '../../src/runs/folder/folder.js';
@@ -62,6 +63,16 @@ describe('advantages', () => {
     expect(rowsOf([blank, attempt(1, 1, 0)], rehearsed).at(-1)).toMatchObject({ role: 'rehearser', advantage: 0.4 });
   });
 
+  it('in lookahead compare an imagined result only with others for the same call', () => {
+    const guess = (call: string, text: string) =>
+      imagined(text, { messages: [{ role: 'user', content: call }], observed: 'good' });
+    const episode = { ...attempt(0, 0, 0), rehearsals: [guess('a', 'good'), guess('a', 'bad'), guess('b', 'good')] };
+    const advantagesWith = (given: object) =>
+      rowsOf([episode], envaceSettings.parse(given)).map((row) => row.advantage);
+    expect(advantagesWith({})).toEqual([0.5, -0.5, 0]);
+    expect(advantagesWith({ callBaseline: false })).toEqual(near([1 / 3, -2 / 3, 1 / 3]));
+  });
+
   it('add up to nothing within each role', () => {
     const attempts = fc.array(fc.tuple(fc.double({ min: 0, max: 1, noNaN: true }), fc.nat(5), fc.nat(5)));
     const property = fc.property(attempts, (given) => {
@@ -101,6 +112,40 @@ describe('agreement', () => {
     const doers = [[use('open', 'Locked.', 1)], [use('unlock', 'Click.', 1), use('open', 'It opens.', 2)]];
     observe([thinker, ...doers.map((toolUses) => episodeWith(0, { toolUses }))]);
     expect(thinker.rehearsals?.map(({ observed }) => observed)).toEqual(['Locked.', undefined]);
+  });
+});
+
+describe('balanced accuracy', () => {
+  const balancedOf = (episodes: [guess: string, real: string][][]) => {
+    const made = episodes.map((pairs) =>
+      episodeWith(0, { rehearsals: pairs.map(([guess, observed]) => imagined(guess, { observed })) }),
+    );
+    return balancedAccuracy(made, opensWithError).map(({ reward }) => reward);
+  };
+
+  it('is the mean of the shares foreseen of each outcome, and a half for a constant guess', () => {
+    const result = fc.constantFrom('fine', 'Error: no');
+    const property = fc.property(fc.array(fc.array(fc.tuple(result, result))), (episodes) => {
+      const recalls = [...groupBy(episodes.flat(), ([, real]) => real).values()].map((pairs) =>
+        mean(pairs.map(([guess, real]) => Number(guess === real))),
+      );
+      if (recalls.length < 2) return void expect(balancedOf(episodes)).toEqual([]);
+      expect(mean(balancedOf(episodes))).toBeCloseTo(mean(recalls), 9);
+      expect(mean(balancedOf(episodes.map((pairs) => pairs.map(([, real]) => ['fine', real]))))).toBeCloseTo(0.5, 9);
+    });
+    fc.assert(property, { seed: 2 });
+  });
+
+  it('reads the outcome of a result that was cut off, and none from one that is unreadable', () => {
+    const cut = imagined('<result>{"error": "no', {
+      result: undefined,
+      stop: 'length',
+      observed: '{"error":"none left"}',
+    });
+    const broken = imagined('{"ok', { result: undefined, observed: '{"error":null}' });
+    expect(balancedAccuracy([episodeWith(0, { rehearsals: [cut, broken] })], opensWithError)).toMatchObject([
+      { reward: 0.5 },
+    ]);
   });
 });
 
@@ -193,6 +238,50 @@ describe('lookahead', () => {
     ]);
     expect(metrics).toMatchObject({ rehearsalAccuracy: 0, actorUpdates: 0, rehearserUpdates: 1 });
     expect((await stepOnce({ imitationWeight: 0 }, wary)).given).toHaveLength(4);
+  });
+
+  it('goes on teaching a failure after the actor has stopped making it, with half of the weight', async () => {
+    let wire = 'red';
+    const answer = (request: GenerateRequest) =>
+      isRehearsing(request)
+        ? 'safe'
+        : request.messages.some(({ content }) => /^(safe|boom)$/.test(content))
+          ? 'Done.'
+          : cuts(wire);
+    const { step } = await stepOnce({ replay: 2 }, answer, { isFailure: (result: string) => result === 'boom' });
+    wire = 'blue';
+    await step(2);
+    const taught = (await step(3)).given.flatMap((row) =>
+      'conversation' in row ? [[row.conversation.messages.at(-1).content, row.advantage]] : [],
+    );
+    expect(taught.toSorted()).toEqual([
+      ['boom', 1.5],
+      ['safe', 0.75],
+      ['safe', 0.75],
+    ]);
+  });
+
+  it.each([
+    [0, 'red', 1],
+    [1, 'blue', 2],
+    [5, 'blue', 2],
+  ])('with vetoes=%i and choices cuts the %s wire, and shows the actor nothing', async (vetoes, wire, asked) => {
+    const run = async (_: unknown, { model, tools }: EpisodeContext) => {
+      await toolLoop({
+        model,
+        tools,
+        messages: [{ role: 'user', content: 'Go.' }],
+        maxTurns: 1,
+        choices: ['red', 'blue'].map(cuts),
+      });
+      return { reward: 0 };
+    };
+    const gloomy = (request: GenerateRequest) => request.choices?.[0] ?? 'Error: boom';
+    const { cut, model, episode } = await stepOnce({ vetoes }, gloomy, { run });
+    expect([cut, episode.calls[0].choices.length]).toEqual([[wire], 2]);
+    expect(model.requests.filter(({ choices }) => choices).map(({ messages }) => messages.length)).toEqual(
+      range(asked).map(() => 1),
+    );
   });
 
   it('shows a bad candidate its fault without asking the rehearser', async () => {

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
-import { at, sum } from '../../src/core/arrays.js';
+import { at, range, sum } from '../../src/core/arrays.js';
 import { OverrunError } from '../../src/core/errors.js';
 import {
   defineEnvironment,
@@ -13,7 +13,7 @@ import {
   train,
   workshop,
 } from '../../src/index.js';
-import { compact, full, rowsOf } from '../../src/methods/erl.js';
+import { compact, full, PAPER_RULES, rowsOf } from '../../src/methods/erl.js';
 import { exportSkills } from '../../src/runs/export.js';
 import { RunFolder } from '../../src/runs/folder/folder.js';
 import { lossSettings, tokenLoss, tokenWeights } from '../../src/training/loss.js';
@@ -58,7 +58,7 @@ describe('rows', () => {
 describe('a step', () => {
   const start = (settings: Parameters<typeof erl>[0], answer = followsNotes) =>
     startMethod(
-      erl({ keepLessons: false, tasksPerStep: 1, groupSize: 2, ...settings }),
+      erl({ ...PAPER_RULES, keepLessons: false, tasksPerStep: 1, groupSize: 2, ...settings }),
       workshop,
       scriptedModel(answer),
     );
@@ -152,6 +152,64 @@ describe('a step', () => {
     const { episodes } = await (await start({ lessonPrompt: 'You said {replies}. Why?' })).step();
     expect(sentBy(episodes[2])).toMatch(/You said saw drill glue\. Why\?$/);
     expect(() => erl({ lessonPrompt: '{feedbak}' })).toThrow(/placeholders are .*\{feedback\}/);
+  });
+});
+
+describe('for a small model', () => {
+  const choices = ['red', 'green', 'blue'];
+  const colours = (answers: string[], more = {}) =>
+    defineEnvironment({
+      tasks: { train: answers.map((answer, id) => ({ id: `${id}`, prompt: `Colour ${id}?`, answer })) },
+      async run({ prompt, answer }, { model }) {
+        const { text } = await model.generate({ messages: [{ role: 'user', content: prompt }], choices });
+        return { reward: Number(text === answer), feedback: `It is ${answer}.` };
+      },
+      ...more,
+    });
+  /** It follows feedback, and writes useless lessons. */
+  const forgetful = () =>
+    scriptedModel(({ messages, choices }) =>
+      choices ? (/It is (\w+)/.exec(messages[0].content)?.[1] ?? choices[0]) : 'Hm.',
+    );
+  const start = (environment, settings = {}, model = forgetful(), state?: unknown) =>
+    startMethod(erl({ keepLessons: false, tasksPerStep: 1, groupSize: 2, ...settings }), environment, model, {}, state);
+  const distilledIn = ({ rows }) =>
+    rows.filter(({ unguided }) => unguided).map(({ episode, advantage }) => [episode.calls[0].text, advantage]);
+
+  it('falls back on the raw feedback, without the failed answer, and gives the lesson no credit for that', async () => {
+    const model = forgetful();
+    const { episodes } = await (await start(colours(['blue']), { groupSize: 1 }, model)).step();
+    expect(episodes.map(({ role, reward }) => `${role} ${reward}`)).toEqual([
+      'attempt 0',
+      'reflection 0',
+      'retry 0',
+      'fallback 1',
+    ]);
+    expect(model.requests.map((request) => request.choices)).toEqual([choices, undefined, choices, ['green', 'blue']]);
+    expect([sentBy(episodes[3]), episodes[3].calls[0].choices]).toEqual(['Colour 0?\n\nIt is blue.', choices]);
+  });
+
+  it('distils nothing until there are wins to mix, and then gives each answer an equal say', async () => {
+    const { step } = await start(colours(['green', 'blue', 'blue', 'blue']), { replay: 3 });
+    const steps = [await step(1), await step(2), await step(3), await step(4)].map(distilledIn);
+    expect(steps.map(({ length }) => length)).toEqual([0, 0, 3, 4]);
+    expect(steps[3].toSorted()).toEqual([...range(3).map(() => ['blue', 2 / 3]), ['green', 2]]);
+  });
+
+  it.each([
+    [false, 2],
+    [true, 1],
+  ])('with confidential=%s resumes to distil %i wins', async (confidential, count) => {
+    const environment = colours(['blue'], { confidential });
+    const first = await start(environment);
+    await first.step();
+    const state = JSON.parse(JSON.stringify(await first.learner.save?.('')));
+    expect(distilledIn(await (await start(environment, {}, forgetful(), state)).step(2))).toHaveLength(count);
+  });
+
+  it('resumes from a checkpoint that has no wins', async () => {
+    const { step } = await start(colours(['blue']), {}, forgetful(), { memories: { 2: 'Blue.' } });
+    expect(distilledIn(await step(2))).toEqual([['blue', 1]]);
   });
 });
 

@@ -4,7 +4,14 @@ import { at } from '../../src/core/arrays.js';
 import { resolveSettings } from '../../src/core/settings.js';
 import { alfworld, defineEnvironment, type Episode, evolvingRl, mind2web, train, workshop } from '../../src/index.js';
 import { callAdvantages, evolvingSettings, rowsOf, transferRewards } from '../../src/methods/evolving-rl/index.js';
-import { byFamily, bySimilarity, faultOf, renderSkill } from '../../src/methods/evolving-rl/skills.js';
+import {
+  byFamily,
+  bySimilarity,
+  faultOf,
+  isMove,
+  rawSkillOf,
+  renderSkill,
+} from '../../src/methods/evolving-rl/skills.js';
 import { withPreset } from '../../src/runs/options.js';
 import { wordEmbedder } from '../memory/word-embedder.js';
 import { near } from '../support/numbers.js';
@@ -166,6 +173,7 @@ describe('a step', () => {
       tasksPerStep: 1,
       groupSize: 3,
       transferTasks: 2,
+      rawSkill: false,
       ...settings,
     });
     return startMethod(method, workshop, scriptedModel(answer));
@@ -192,6 +200,38 @@ describe('a step', () => {
     expect(episodes.at(-1)?.reward).toBe(1);
     expect(sentBy(episodes.at(-1))).toContain('!!!!!!!!');
     expect(metrics).toEqual({ validSkills: 0, groupsWithoutSignal: 1 });
+  });
+
+  it('tries the raw feedback beside the written skills, and imitates it only where it leads', async () => {
+    const useless = (request) => (request.messages.at(-1).content.endsWith('one tip.') ? 'Hm.' : reader(request));
+    const reader = ({ messages }) => followsNotes({ messages });
+    const { given, episodes } = await (await start({ rawSkill: true }, useless)).step();
+    const [imitated, ...more] = given.filter((row) => 'conversation' in row);
+    expect(imitated.conversation.messages.filter(({ weight }) => weight !== 0)).toEqual([
+      { role: 'assistant', content: episodes[0].feedback },
+    ]);
+    expect([imitated.advantage, more, episodes[0].reward]).toEqual([expect.closeTo(0.2 * Math.sqrt(3), 4), [], 0]);
+
+    const misled = (request) =>
+      request.messages.at(-1).content.includes('Tip: Hm. ')
+        ? reader(request)
+        : request.messages.at(-1).content.endsWith('one tip.')
+          ? `Hm. ${reader(request)}`
+          : 'saw';
+    const behind = await (await start({ rawSkill: true }, misled)).step();
+    expect(behind.given.filter((row) => 'conversation' in row)).toMatchObject([{ advantage: 0 }]);
+  });
+
+  it('takes a move of a game for no skill, and what carries over of a win for a raw one', () => {
+    const calls = ['go to shelf 2', 'go to desk 1', 'take pen 3 from desk 1'].map((text) => ({
+      text,
+      choices: ['go to sinkbasin 1'],
+    }));
+    expect(
+      ['Go to sinkbasin 2.', 'go to desk 1', 'go to desk, take pen'].map((skill) => isMove(skill, { calls })),
+    ).toEqual([true, true, false]);
+    expect(isMove('go to shelf 2', { calls: calls.slice(0, 1) })).toBe(false);
+    expect(rawSkillOf({ calls, feedback: 'Done.' }, true)).toBe('go to desk, take pen from desk');
   });
 
   it('refuses at the start what it cannot do', async () => {

@@ -1,7 +1,9 @@
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, vi } from 'vitest';
+import { InputError } from '../../src/core/errors.js';
+import { createRandom } from '../../src/core/random.js';
 import { resolveSettings } from '../../src/core/settings.js';
-import type { Environment, Episode, GenerateRequest, Method, Model, TrainingRow } from '../../src/index.js';
+import type { Environment, Episode, GenerateRequest, Method, Model, Progress, TrainingRow } from '../../src/index.js';
 import { rolloutOn } from '../../src/rollout/rollout.js';
 import type { MethodContext, Step } from '../../src/runs/method.js';
 import { resolveRunSettings } from '../../src/runs/settings.js';
@@ -41,7 +43,14 @@ export function followsNotes({ messages }: Pick<GenerateRequest, 'messages'>): s
 }
 
 /** A method at work on a model that seems trainable. The rows that it would learn from are returned instead. */
-export async function startMethod(method: Method, environment: Environment, model: Model, settings?: object) {
+export async function startMethod(
+  method: Method,
+  environment: Environment,
+  model: Model,
+  settings?: object,
+  state?: unknown,
+) {
+  const progress: Progress[] = [];
   const opened = await openEnvironment({ environment, settings });
   const context: MethodContext = {
     settings: resolveSettings(method.definition.settings, method.settings, 'the method'),
@@ -52,9 +61,10 @@ export async function startMethod(method: Method, environment: Environment, mode
     recorded: (task) => environment.recorded?.(task, opened) ?? [],
     tools: environment.tools && environment,
     model: { parameters: 1e6, frozen: false },
-    state: undefined,
+    state,
+    confidential: environment.confidential,
     folder: temporaryTree(),
-    onProgress() {},
+    onProgress: (event) => void progress.push(event),
   };
   const learner = await method.definition.start(context);
   const tasks = new TaskStream(opened.splits.train, 0);
@@ -64,6 +74,7 @@ export async function startMethod(method: Method, environment: Environment, mode
     const [rows, episodes, run] = [[] as TrainingRow[], [] as Episode[], rolloutAt(index)];
     const metrics = await learner.step({
       index,
+      random: createRandom(index),
       nextTasks: (count) => tasks.take(count),
       async rollout(attempts) {
         const batch = await run(attempts);
@@ -74,7 +85,16 @@ export async function startMethod(method: Method, environment: Environment, mode
     } as Step);
     return { rows: rows.filter((row) => 'episode' in row), given: rows, episodes, metrics };
   }
-  return { learner, step, splits: opened.splits, rollout: rolloutAt(0) };
+  /** What the check at the start concludes, if anything. */
+  async function check() {
+    const demonstrate = async (task) => {
+      if (!environment.demonstrate) throw new InputError('This environment has no demonstrate() function.');
+      return environment.demonstrate(task, { ...opened, random: createRandom(0) });
+    };
+    await learner.check?.({ rollout: rolloutAt(-1), demonstrate });
+    return progress.find((event) => 'message' in event && event.message.startsWith('The model'));
+  }
+  return { learner, step, check, splits: opened.splits, rollout: rolloutAt(0) };
 }
 
 export const sentBy = (episode: Episode | undefined): string =>

@@ -35,6 +35,7 @@ async function warningsOfStep(method: Method, answer: typeof followsNotes): Prom
   const trainer = {
     contextTokens: 8,
     clearCache() {},
+    render: () => [],
     rerender: () => generation,
     update: () => ({ updates: 1 }),
   } as unknown as Policy['trainer'];
@@ -65,7 +66,7 @@ it.each([
 });
 
 it('says nothing where only distillation teaches', async () => {
-  expect(await warningsOfStep(erl({ keepLessons: false }), followsNotes)).toEqual([]);
+  expect(await warningsOfStep(erl({ keepLessons: false, tasksPerStep: 4 }), followsNotes)).toEqual([]);
 });
 
 type Values = Metrics['values'];

@@ -218,6 +218,7 @@ export const planbench = defineEnvironment({
   tasks: loadProblems,
   gradesTranscript: true,
   simulated: true,
+  isFailure: (result) => !result.startsWith('Now:'),
   tools: (task, { settings }) => (settings.mode === 'tools' ? toolsFor(task, settings) : {}),
   recorded(task, { settings }) {
     const plan = planFor(task);

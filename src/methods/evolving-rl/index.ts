@@ -4,8 +4,9 @@
  * train the solver.
  *
  * Departures from the authors' code: a task never retrieves itself; the skill follows the task in the user's message;
- * letters outside ASCII pass the audit unless `asciiOnly` is set; and the skills that worked are kept in a Seasoned
- * memory, which is all that a frozen model learns. The prompts are our own.
+ * letters outside ASCII pass the audit unless `asciiOnly` is set, and a lone move fails it; and the skills that worked are kept in a Seasoned
+ * memory, which is all that a frozen model learns. The prompts are our own. For small models, `rawSkill` adds one
+ * that they did not write.
  *
  *     seasoned train evolving-rl hotpotqa --data hotpot_train.json --preset single-gpu
  */
@@ -14,7 +15,7 @@ import { at, groupBy, mean, range, sum } from '../../core/arrays.js';
 import type { Task } from '../../core/environment.js';
 import { type Episode, isScored, type ScoredEpisode } from '../../core/episode.js';
 import { InputError } from '../../core/errors.js';
-import type { Sampling } from '../../core/model.js';
+import type { Conversation, Message, Sampling } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { fill } from '../../core/text.js';
 import { compactPrompts } from '../../environments/compact-prompts.js';
@@ -24,6 +25,7 @@ import type { Rollout } from '../../rollout/rollout.js';
 import { defineMethod, type Lesson, type MethodContext, type Preset, type TrainingRow } from '../../runs/method.js';
 import { fixedSample } from '../../runs/tasks.js';
 import { groupAdvantages, shareWithoutSignal } from '../../training/advantages.js';
+import { checkNotes, failuresOf, guidanceCheck, shareOfSuccess } from '../guidance-check.js';
 import {
   askAbout,
   compared,
@@ -36,7 +38,7 @@ import {
   promptSettings,
   updateShapeWith,
 } from '../lessons.js';
-import { byFamily, bySimilarity, faultOf, renderSkill } from './skills.js';
+import { byFamily, bySimilarity, faultOf, isMove, rawSkillOf, renderSkill } from './skills.js';
 
 const count = z.int().min(1);
 
@@ -63,6 +65,17 @@ export const evolvingSettings = z.object({
     .default('auto')
     .describe('From the nearest task, the memory, or the farthest task; auto is kept for a frozen model, else fresh'),
   asciiOnly: z.boolean().default(false).describe('The audit also refuses letters and digits outside ASCII'),
+  rawSkill: z
+    .boolean()
+    .optional()
+    .describe(
+      "Also try the source's feedback, or what won, as a skill, and imitate it where it leads; by default, with compact prompts",
+    ),
+  refuseMoves: z
+    .boolean()
+    .default(true)
+    .describe('The audit also refuses a skill that is one move of an episode of several'),
+  ...guidanceCheck.shape,
   ...promptSettings.shape,
   lessonPrompt: episodeTemplate('for a skill'),
   guidancePrompt: guidanceTemplate('that shows a skill'),
@@ -119,7 +132,14 @@ when. Add whichever of these help:
 };
 
 const model = 'Qwen/Qwen2.5-7B-Instruct';
-const paper = { prompts: 'full', tasksPerStep: 16, learningRate: 1e-6, asciiOnly: true } as const;
+const paper = {
+  prompts: 'full',
+  tasksPerStep: 16,
+  learningRate: 1e-6,
+  asciiOnly: true,
+  refuseMoves: false,
+  rawSkill: false,
+} as const;
 const limits = { contextTokens: 16_384, maxTokens: 512, validateEvery: 25 };
 const environments = {
   alfworld: { reasoning: true, heldOutTypes: ['look_at_obj_in_light', 'pick_two_obj_and_place'] },
@@ -152,7 +172,7 @@ const presets: Record<string, Preset<z.input<typeof evolvingSettings>>> = {
   },
   workshop: {
     description: 'For a small model that was warm-started on workshop',
-    settings: { retrieval: 'family', learningRate: 6e-4 },
+    settings: { retrieval: 'family', learningRate: 6e-4, rawSkill: false },
     runSettings: { testTasks: 96, validateEvery: 0 },
     environments: { workshop: { families: 64, heldOut: 'families' } },
     budget: { tokens: 20_000 },
@@ -166,6 +186,8 @@ interface TriedSkill {
   text: string;
   valid: boolean;
   episodes: Episode[];
+  /** Of a skill that the model did not write: the chat in which it would have. */
+  imitation?: Conversation;
 }
 
 const Z_SCORES = { advantage: 'population-z' } as const;
@@ -210,7 +232,7 @@ export function callAdvantages(episodes: readonly (readonly number[])[]): number
   return advantages;
 }
 
-const weighted = (group: readonly Episode[], weight: number): TrainingRow[] =>
+const weighted = (group: readonly Episode[], weight: number) =>
   compared(group, Z_SCORES).map((row) => ({ ...row, advantage: weight * row.advantage }));
 
 function solverRows(skills: readonly TriedSkill[], { solverCredit, solverWeight }: EvolvingSettings): TrainingRow[] {
@@ -229,16 +251,24 @@ function solverRows(skills: readonly TriedSkill[], { solverCredit, solverWeight 
 /** The rows of one source. Skills are compared with each other, and so are the episodes that they led to. */
 export function rowsOf(skills: readonly TriedSkill[], settings: EvolvingSettings): TrainingRow[] {
   const extractions = skills.map(({ extraction }) => extraction);
-  const extractor = weighted(extractions, settings.extractorWeight).map((row) => ({
-    ...row,
-    entropyWeight: settings.extractorEntropyWeight,
-  }));
+  const extractor = weighted(extractions, settings.extractorWeight).map(({ episode, advantage }): TrainingRow => {
+    const conversation = at(skills, extractions.indexOf(episode)).imitation;
+    // Text that the model would never write has no probability worth lowering.
+    if (conversation) return { conversation, advantage: Math.max(advantage, 0), klWeight: 0 };
+    return { episode, advantage, entropyWeight: settings.extractorEntropyWeight };
+  });
   return [...(settings.trainExtractor ? extractor : []), ...(settings.trainSolver ? solverRows(skills, settings) : [])];
 }
 
 type Context = MethodContext<EvolvingSettings, { latest?: Lesson }>;
 
-function checkSettings({ settings, tasks, model }: Context): void {
+function checkSettings(context: Context): void {
+  const { settings, tasks, model } = context;
+  if (settings.rawSkill && !isCompact(context)) {
+    throw new InputError(
+      'rawSkill teaches skills of plain text, and the full prompts ask for JSON. Use prompts=compact.',
+    );
+  }
   if (tasks.length < 2) throw new InputError('evolving-rl tries each skill on other tasks, so it needs two or more.');
   const stray = settings.retrieval === 'family' ? tasks.find(({ family }) => family === undefined) : undefined;
   if (stray) {
@@ -271,6 +301,7 @@ export const evolvingRl = defineMethod({
     const retrieve = embeds ? bySimilarity(toEmbedder(settings.embedder, { onProgress })) : byFamily;
     const pool = embeds ? fixedSample(context.tasks, settings.poolTasks) : context.tasks;
     const testsKept = settings.testSkills === 'kept' || (settings.testSkills === 'auto' && model.frozen);
+    const triesRaw = !model.frozen && (settings.rawSkill ?? prompts === compact);
     const store = await openLessonStore(context, { compact, full }, !testsKept);
 
     const solving = (lesson: string | undefined): Partial<Attempt> => ({
@@ -278,25 +309,42 @@ export const evolvingRl = defineMethod({
       ...(lesson && { guidance: fill(settings.guidancePrompt ?? prompts.guidance, { lesson }) }),
     });
 
+    const askFor = (task: Task, from: ScoredEpisode): Message[] =>
+      askAbout(from, settings.lessonPrompt ?? prompts.lesson, fieldsOf(task, from, settings, true));
+
+    /** A small model's first skills say nothing, so none would earn more than another. This one may, and shows it how. */
+    function rawSkill(task: Task, from: ScoredEpisode): TriedSkill[] {
+      const text = rawSkillOf(from, from.success ?? from.reward >= settings.successReward);
+      if (!text) return [];
+      const asked = askFor(task, from).map((message) => ({ ...message, weight: 0 as const }));
+      const imitation = { messages: [...asked, { role: 'assistant' as const, content: text }] };
+      // The source stands in for the extraction, so that the record shows where the solver's episodes came from.
+      return [{ extraction: { ...from }, text, valid: true, episodes: [], imitation }];
+    }
+
     /** Tries each source with no skill, and writes skills from what happened. One that fails the audit is still returned. */
     async function extract(sources: readonly Task[], count: number, sampling: Sampling | undefined, rollout: Rollout) {
       const episodes = await rollout(sources.map((task) => ({ task, role: 'source', sampling })));
       const asks = episodes.flatMap((from, index) => {
         if (!isScored(from)) return [];
         const task = at(sources, index);
-        const messages = askAbout(from, settings.lessonPrompt ?? prompts.lesson, fieldsOf(task, from, settings, true));
-        const ask = { messages, ...sampling, maxTokens: settings.lessonTokens ?? prompts.lessonTokens };
+        const ask = {
+          messages: askFor(task, from),
+          ...sampling,
+          maxTokens: settings.lessonTokens ?? prompts.lessonTokens,
+        };
         return range(count).map(() => ({ task, role: 'skill', from, ask }));
       });
       const skills = (await rollout(asks)).flatMap((extraction, index) =>
-        extraction.calls.map(({ text: reply }): TriedSkill & { task: Task; from: Episode } => {
+        extraction.calls.map(({ text: reply }): TriedSkill & { task: Task; from: ScoredEpisode } => {
           const { task, from } = at(asks, index);
           const parsed = prompts.parse(reply);
           extraction.error = parsed === undefined ? 'It holds no skill.' : faultOf(parsed, settings.asciiOnly);
+          if (parsed && settings.refuseMoves && isMove(parsed, from)) extraction.error ??= 'It is only a move.';
           return { task, from, extraction, text: parsed ?? reply.trim(), valid: !extraction.error, episodes: [] };
         }),
       );
-      const bySource = groupBy(skills, ({ from }) => from);
+      const bySource = groupBy(skills, ({ from }): Episode => from);
       return episodes.map((episode) => bySource.get(episode) ?? []);
     }
 
@@ -317,10 +365,22 @@ export const evolvingRl = defineMethod({
     return {
       ...store.learner,
 
+      async check(tools) {
+        const rules = {
+          sampling: { temperature: settings.temperature, topP: settings.topP },
+          shareOf: shareOfSuccess(settings),
+        };
+        await checkNotes(context, await failuresOf(context, tools, rules), tools, { ...rules, showing: solving });
+      },
+
       async step({ nextTasks, rollout, learn }) {
         const sampling = { temperature: settings.temperature, topP: settings.topP };
         const sources = nextTasks(settings.tasksPerStep);
-        const groups = await extract(sources, settings.groupSize, sampling, rollout);
+        const written = await extract(sources, settings.groupSize, sampling, rollout);
+        const groups = written.map((skills): TriedSkill[] => {
+          const [first] = skills;
+          return first && triesRaw ? [...skills, ...rawSkill(first.task, first.from)] : skills;
+        });
         const relatives = await retrieve(sources, pool);
 
         const transfers = groups.flatMap((skills, index) => {
@@ -336,12 +396,12 @@ export const evolvingRl = defineMethod({
           for (const [index, { extraction }] of skills.entries()) extraction.reward = at(rewards, index);
         }
 
-        await store.keep(groups.map((skills) => skills.filter(({ valid }) => valid)));
+        await store.keep(written.map((skills) => skills.filter(({ valid }) => valid)));
         const rows = groups.map((skills) => rowsOf(skills, settings));
         if (!model.frozen) await learn(rows.flat(), settings);
         return {
           groupsWithoutSignal: shareWithoutSignal(rows),
-          validSkills: mean(groups.flat().map(({ valid }) => Number(valid))),
+          validSkills: mean(written.flat().map(({ valid }) => Number(valid))),
         };
       },
 

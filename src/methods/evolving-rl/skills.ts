@@ -1,11 +1,15 @@
 // Evolving-RL's skills: reading one from a reply, auditing its text, and finding the tasks to try it on.
 import { at, groupBy } from '../../core/arrays.js';
 import type { Task } from '../../core/environment.js';
+import { type Episode, replyOf } from '../../core/episode.js';
 import { isObject, type JsonObject, tryJson } from '../../core/json.js';
 import type { Embedder } from '../../core/model.js';
 import { createRandom } from '../../core/random.js';
+import { withoutAskedReasoning } from '../../core/reasoning.js';
 import { oneLine } from '../../core/text.js';
 import { dot } from '../../memory/evidence.js';
+import { carriedOver } from '../../memory/lessons/work.js';
+import { withCallsAsText } from '../../models/tools.js';
 
 // The full prompt asks for a skill as one JSON object, which the solver is shown as Markdown.
 
@@ -89,6 +93,13 @@ export function renderSkill(reply: string): string | undefined {
   return [`# ${name}`, description, ...sections].join('\n\n');
 }
 
+/** A skill with no extractor: the feedback on a failure, and of a success as much of its replies as carries over. */
+export function rawSkillOf({ calls, feedback }: Pick<Episode, 'calls' | 'feedback'>, won: boolean): string | undefined {
+  if (!won) return feedback;
+  const replies = calls.map((call) => withoutAskedReasoning(withCallsAsText(replyOf(call)).content).trim());
+  return (replies.length > 1 ? carriedOver(replies) : replies).join(', ');
+}
+
 // The audit catches the broken text that an extractor drifts into when its skills are rewarded whatever they say.
 
 const UNPRINTABLE = /[^\P{Cc}\t\r\n]|[\p{Cf}\p{Cs}\p{Co}\p{Cn}\uFFFD]/u;
@@ -132,6 +143,14 @@ export function faultOf(skill: string, asciiOnly: boolean): string | undefined {
   if (repeats(words, 1, 8, 1)) return 'It repeats a word.';
   if ([2, 3, 4].some((length) => repeats(words, length, 4, 8))) return 'It repeats a phrase.';
   return hasDominantLine(text) ? 'It repeats a line.' : undefined;
+}
+
+/** Whether a skill is only the episode's next move, which is what a model writes that has been taught nothing but to play. */
+export function isMove(skill: string, { calls }: Pick<Episode, 'calls'>): boolean {
+  // Things are numbered, and a move with another number is no more of a skill.
+  const formOf = (text: string): string => oneLine(text).toLowerCase().replace(/\d+/g, '0').replace(/\.$/, '');
+  const moves = calls.length > 1 ? calls.flatMap(({ text, choices = [] }) => [text, ...choices]) : [];
+  return moves.map(formOf).includes(formOf(skill));
 }
 
 /** The tasks of a pool that are like a task, the nearest first, and the one that is least like it. */

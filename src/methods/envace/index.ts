@@ -5,34 +5,26 @@
  * `rehearsed` is the authors' training: no tool is run, and both roles get the task's reward. It departs from their
  * code in that calls are checked against their schemas and not by the model, the limit on calls is enforced, and an
  * unscored episode leaves its group. `lookahead` is ours: the tools are real, the actor sees an imagined result before
- * it commits, and the rehearser is rewarded for being right and corrected when it is wrong. The prompts are our own.
+ * it commits, and the rehearser is rewarded for being right and taught the real results, with failures and successes
+ * in equal parts. The prompts are our own.
  *
  *     seasoned train envace ./examples/refund-agent.ts
  */
 import { z } from 'zod';
-import { at, groupBy, mean, range, slices } from '../core/arrays.js';
-import type { Task } from '../core/environment.js';
-import {
-  type Episode,
-  isScored,
-  type ModelCall,
-  type Rehearsal,
-  type ScoredEpisode,
-  type ToolUse,
-} from '../core/episode.js';
-import { InputError, messageOf, OverrunError, unlessOverrun } from '../core/errors.js';
-import { canonicalJson, shallowJson } from '../core/json.js';
-import type { GenerateRequest, ToolCall } from '../core/model.js';
-import { fill, oneLine } from '../core/text.js';
-import { callKey, faultOfCall, resultText } from '../core/tools.js';
-import { overlapF1 } from '../environments/graders/f1.js';
-import { toOpenAiTools } from '../models/tools.js';
-import type { MiddlewareContext, MiddlewareFactory } from '../rollout/attempt.js';
-import { imaginedTurns, type RehearserOptions, rehearse, writeResult } from '../rollout/rehearsal.js';
-import { countTools } from '../rollout/rollout.js';
-import { defineMethod, type MethodContext, type Preset, type TrainingRow } from '../runs/method.js';
-import { groupAdvantages, shareWithoutSignal } from '../training/advantages.js';
-import { isCompact, template, updateShapeWith } from './lessons.js';
+import { at, groupBy, mean, range, slices } from '../../core/arrays.js';
+import { type Episode, isScored, type ModelCall, type Rehearsal, type ScoredEpisode } from '../../core/episode.js';
+import { InputError } from '../../core/errors.js';
+import type { Conversation } from '../../core/model.js';
+import type { Random } from '../../core/random.js';
+import { toOpenAiTools } from '../../models/tools.js';
+import { writeResult } from '../../rollout/rehearsal.js';
+import { countTools } from '../../rollout/rollout.js';
+import { defineMethod, type MethodContext, type Preset, type TrainingRow } from '../../runs/method.js';
+import { groupAdvantages, shareWithoutSignal } from '../../training/advantages.js';
+import { BalancedBuffer, type Example } from '../../training/buffer.js';
+import { isCompact, template, updateShapeWith } from '../lessons.js';
+import { lookingAhead, type Options, standingIn, watching } from './rehearsers.js';
+import { agreementOf, balancedAccuracy, hitsOf, observe, opensWithError, outcomeOf, predictionsOf } from './results.js';
 
 const REHEARSER_FIELDS = ['tools', 'records', 'conversation', 'reply', 'call', 'outputSchema'];
 
@@ -50,7 +42,23 @@ export const envaceSettings = z.object({
     .number()
     .min(0)
     .default(1)
-    .describe('In lookahead mode, how strongly a rehearser that was wrong is also taught the real result'),
+    .describe('In lookahead mode, how strongly the rehearser is also taught real results'),
+  replay: z
+    .int()
+    .min(0)
+    .default(8)
+    .describe(
+      'Earlier real results that are taught beside the new, balanced by outcome; 0 teaches only those that it got wrong',
+    ),
+  callBaseline: z
+    .boolean()
+    .default(true)
+    .describe('In lookahead mode, compare an imagined result only with others for the same call'),
+  vetoes: z
+    .int()
+    .min(0)
+    .optional()
+    .describe('With choices: drop up to this many calls a turn that are imagined to fail, and show the actor nothing'),
   blankPenalty: z.number().min(0).default(0.1).describe('Taken from the reward of a blank reply or result'),
   callsPerReply: z.int().min(1).default(20).describe('The most calls in one reply that are imagined'),
   resultTokens: z.int().min(1).optional().describe("Longest imagined result; by default, the run's maxTokens"),
@@ -69,14 +77,6 @@ export const envaceSettings = z.object({
 });
 
 type EnvaceSettings = z.output<typeof envaceSettings>;
-
-/** How the actor is shown a result that it has only imagined. */
-const prompts = {
-  imagined:
-    'IMAGINED, not real. Nothing has been run, and you expect: {result}\nMake the call again to run it, or do something else.',
-  compactImagined: 'Imagined: {result}',
-  unreadable: 'nothing that could be read',
-};
 
 const model = 'Qwen/Qwen3-8B';
 const paper = { mode: 'rehearsed', prompts: 'full', groupSize: 4 } as const;
@@ -99,165 +99,9 @@ const presets: Record<string, Preset<z.input<typeof envaceSettings>>> = {
   },
 };
 
-// Imagined results are scored by how well they agree with real ones.
-
-const callOf = ({ name, input }: ToolUse): ToolCall => ({ name, arguments: input });
-const keyOf = (calls: readonly ToolCall[]): string => calls.map(callKey).join('\n');
-const realUses = ({ toolUses }: Episode): ToolUse[] =>
-  toolUses.filter(({ refused, imagined, error }) => !refused && !imagined && error === undefined);
-
-/** Each real result, by the calls that led up to it. */
-function resultsOf(episode: Episode): [history: string, result: string][] {
-  const uses = realUses(episode);
-  return uses.map(({ output }, index) => [keyOf(uses.slice(0, index + 1).map(callOf)), resultText(output)]);
-}
-
-const predictionsOf = ({ rehearsals = [] }: Episode): Rehearsal[] =>
-  rehearsals.filter(({ role, ofWholeAttempt }) => role === 'result' && !ofWholeAttempt);
-
-/**
- * Gives each imagined result the real one, where that was seen. The attempts of a group face the same world, so a
- * call that one of them only thought of may have been made by another, after the same calls.
- */
-export function observe(group: readonly Episode[]): void {
-  const seen = group.flatMap(resultsOf);
-  for (const episode of group) {
-    const results = new Map([...seen, ...resultsOf(episode)]);
-    for (const rehearsal of predictionsOf(episode)) {
-      const made = realUses(episode).filter(({ afterCalls }) => afterCalls <= rehearsal.afterCalls);
-      const observed = results.get(keyOf([...made.map(callOf), ...(rehearsal.answers ?? [])]));
-      if (observed !== undefined) rehearsal.observed = observed;
-    }
-  }
-}
-
-function plain(text: string): string {
-  const value = shallowJson(text);
-  return typeof value === 'object' ? canonicalJson(value) : oneLine(text);
-}
-
-const wordsOf = (text: string): string[] => text.toLowerCase().match(/-?[\p{L}\p{N}_]+(?:\.\d+)?/gu) ?? [];
-
-/** A result that has the right words and is still not the same must earn less than one that is. */
-const MOST_IF_INEXACT = 0.5;
-
-/** 1 for the real result, and up to a half for sharing its words. Undefined where nothing is known. */
-export function agreementOf({ result, observed }: Pick<Rehearsal, 'result' | 'observed'>): number | undefined {
-  if (result === undefined) return 0;
-  if (observed === undefined) return undefined;
-  const [imagined, real] = [plain(resultText(result)), plain(observed)];
-  return imagined === real ? 1 : MOST_IF_INEXACT * overlapF1(wordsOf(imagined), wordsOf(real));
-}
-
-/** Whether each imagined result was exactly right, of those whose real one was seen. */
-function hitsOf(episode: Episode): number[] {
-  const checked = predictionsOf(episode).filter(({ observed }) => observed !== undefined);
-  return checked.map((rehearsal) => Number(agreementOf(rehearsal) === 1));
-}
-
-// The rehearser is middleware in one of three places: before the real tools, beside them, and instead of them.
-
-type Options = RehearserOptions & { callsPerReply: number };
-
-/** A call that the actor has made, and whose result is still to be imagined. */
-interface PendingCall {
-  key: string;
-  request: GenerateRequest;
-  reply: ModelCall;
-  position: number;
-}
-
-const keysOf = ({ toolCalls = [] }: ModelCall): string => toolCalls.map(callKey).join();
-
-/** What each of a reply's calls is expected to return, as text. The rehearser's overrun gives undefined. */
-async function predict(context: MiddlewareContext, request: GenerateRequest, reply: ModelCall, options: Options) {
-  const { text, toolCalls = [] } = reply;
-  if (toolCalls.length > options.callsPerReply) return undefined;
-  const faults = await Promise.all(toolCalls.map((call) => faultOfCall(call, request.tools ?? {})));
-  const sound = toolCalls.filter((_, position) => !faults[position]);
-  const results = toolCalls.map(async (call, position) => {
-    const error = faults[position];
-    if (error) return resultText({ error });
-    const { result } = await rehearse(context, request, { text, toolCalls: sound }, sound.indexOf(call), options);
-    return result === undefined ? prompts.unreadable : resultText(result);
-  });
-  return Promise.all(results).catch(unlessOverrun);
-}
-
-/** Tries a reply out, shows the actor what it expects to come of it, and asks again for the reply that counts. */
-function lookingAhead(options: Options): MiddlewareFactory {
-  const frame = options.compact ? prompts.compactImagined : prompts.imagined;
-  return (context) => ({
-    async reply(request, next) {
-      const candidate = await next(request);
-      const results = candidate.toolCalls && (await predict(context, request, candidate, options));
-      if (!results) return candidate;
-      const shown = results.map((result) => fill(frame, { result: result || '""' }));
-      const messages = [...request.messages, ...imaginedTurns(candidate, shown)];
-      const committed = (await next({ ...request, messages }).catch(unlessOverrun)) ?? candidate;
-      // Only a call that is made has a real result to learn from.
-      if (keysOf(committed) !== keysOf(candidate)) await predict(context, request, committed, options);
-      return committed;
-    },
-  });
-}
-
-/** Predicts each real result and tells nobody, so that the rehearser can be scored. */
-function watching(options: Options): MiddlewareFactory {
-  return (context) => ({
-    async reply(request, next) {
-      const reply = await next(request);
-      await predict(context, request, reply, options);
-      return reply;
-    },
-  });
-}
-
-/** Writes every result. A bad call or an unreadable result ends the episode, and both roles share the loss. */
-function standingIn(task: Task, options: Options): MiddlewareFactory {
-  return (context) => {
-    let latest: GenerateRequest = { messages: [{ role: 'user', content: task.prompt }] };
-    // These come from all chats, since an agent may hold several at once.
-    const unanswered: PendingCall[] = [];
-
-    async function resultOf(call: ToolCall): Promise<unknown> {
-      const place = unanswered.findIndex(({ key }) => key === callKey(call));
-      // An environment may also call a tool of its own accord.
-      const unasked = { request: latest, reply: { text: '', toolCalls: [call] }, position: 0 };
-      const { request, reply, position } = place === -1 ? unasked : at(unanswered.splice(place, 1), 0);
-      const { result } = await rehearse(context, request, reply, position, options);
-      if (result !== undefined) return result;
-      throw new OverrunError('rehearsal', `The imagined result of ${call.name} could not be read.`);
-    }
-
-    return {
-      async reply(asked, next) {
-        const answered = await next(asked);
-        const { toolCalls = [] } = answered;
-        latest = asked;
-        unanswered.push(
-          ...toolCalls.map((call, position) => ({ key: callKey(call), request: asked, reply: answered, position })),
-        );
-        const faults = await Promise.all(toolCalls.map((call) => faultOfCall(call, asked.tools ?? {})));
-        if (toolCalls.length > options.callsPerReply) {
-          faults.push(`A reply made more than ${options.callsPerReply} calls (callsPerReply).`);
-        }
-        for (const fault of faults) if (fault) context.abandon(fault);
-        return answered;
-      },
-      imagine: (call) =>
-        resultOf(call).catch((error) => {
-          // An agent's loop may swallow what a tool throws.
-          if (error instanceof OverrunError) context.abandon(messageOf(error));
-          throw error;
-        }),
-    };
-  };
-}
-
 // Every generation of either role is one row, and is compared with the other rows of its role on the same task.
 
-type Settings = Pick<EnvaceSettings, 'mode' | 'baseline' | 'advantage' | 'blankPenalty'>;
+type Settings = Pick<EnvaceSettings, 'mode' | 'baseline' | 'advantage' | 'blankPenalty' | 'callBaseline'>;
 
 interface RoleRow {
   role: 'actor' | 'rehearser';
@@ -281,34 +125,38 @@ function rewardsOf(episode: ScoredEpisode, { mode, blankPenalty }: Settings): Om
   return [...acts, ...results];
 }
 
+/** Equal for rehearsals that were asked the same. */
+const questionOf = ({ messages }: Rehearsal): string => JSON.stringify(messages);
+
 /** The rows of one task's attempts. A baseline is a mean over rows, so a longer attempt counts for more in it. */
 export function rowsOf(group: readonly ScoredEpisode[], settings: Settings): RoleRow[] {
   const rows = group.flatMap((episode) => rewardsOf(episode, settings));
-  const rivals = groupBy(rows, ({ role }) => settings.baseline === 'pooled' || role);
+  // Against other calls, a result that is easy to guess would be pushed up whatever the call.
+  const isByCall = ({ role }: Pick<RoleRow, 'role'>): boolean =>
+    role === 'rehearser' && settings.callBaseline && settings.mode === 'lookahead' && settings.baseline === 'role';
+  const rivals = groupBy(rows, (row) =>
+    isByCall(row) ? questionOf(row.call as Rehearsal) : settings.baseline === 'pooled' || row.role,
+  );
   return [...rivals.values()].flatMap((members) => {
+    const groupOfOne = members.some(isByCall) ? 'zero' : 'raw';
     const rewards = members.map(({ reward }) => reward);
-    const advantages = groupAdvantages(rewards, { advantage: settings.advantage, groupOfOne: 'raw' });
+    const advantages = groupAdvantages(rewards, { advantage: settings.advantage, groupOfOne });
     return members.map((row, index) => ({ ...row, advantage: at(advantages, index) }));
   });
 }
 
-/** A reward can only favour a result that was sampled, and a rehearser that is sure and wrong never samples the real one. */
-function correctionsOf(episode: ScoredEpisode, weight: number, compact: boolean): TrainingRow[] {
-  return predictionsOf(episode).flatMap((rehearsal) => {
-    const { messages, tools, choices, observed } = rehearsal;
-    if (observed === undefined || agreementOf(rehearsal) === 1 || weight === 0) return [];
-    const content = compact || choices ? observed : writeResult(observed);
-    const chat = [
-      ...messages.map((message) => ({ ...message, weight: 0 as const })),
-      { role: 'assistant' as const, content },
-    ];
-    return { conversation: { messages: chat, tools: tools && toOpenAiTools(tools) }, advantage: weight };
-  });
+/** The chat in which a rehearsal gives the real result. */
+function lessonOf({ messages, tools, choices }: Rehearsal, observed: string, compact: boolean): Conversation {
+  const content = compact || choices ? observed : writeResult(observed);
+  return {
+    messages: [...messages.map((message) => ({ ...message, weight: 0 as const })), { role: 'assistant', content }],
+    tools: tools && toOpenAiTools(tools),
+  };
 }
 
 const NOTHING = { episodes: 0, successes: 0, rehearsals: 0, actorUpdates: 0, rehearserUpdates: 0, realToolCalls: 0 };
 type Totals = typeof NOTHING;
-type Context = MethodContext<EnvaceSettings, Totals>;
+type Context = MethodContext<EnvaceSettings, Totals & { results?: Example<Conversation>[] }>;
 
 /** Enough episodes to tell, early on, that an environment never offers its tools. */
 const FIRST_LOOK = 8;
@@ -364,12 +212,35 @@ export const envace = defineMethod({
     const { mode, groupSize, temperature, rehearserPrompt: prompt, resultTokens: maxTokens, callsPerReply } = settings;
     const compact = isCompact(context);
     const characters = settings.quotedCharacters ?? (compact ? 1000 : 24_000);
-    const options: Options = { compact, characters, prompt, maxTokens, callsPerReply, temperature };
-    const totals = { ...NOTHING, ...context.state };
+    const [{ vetoes, replay, imitationWeight }, isFailure] = [settings, context.tools?.isFailure ?? opensWithError];
+    const options: Options = { compact, characters, prompt, maxTokens, callsPerReply, temperature, vetoes, isFailure };
+    const { results: saved, ...totals } = { ...NOTHING, ...context.state };
+    const results = new BalancedBuffer(saved);
     let hasLooked = !context.training;
 
+    /** A reward can only favour a result that was sampled, and a rehearser that is sure and wrong never samples the real one. */
+    function taught(episodes: readonly Episode[], random: Random): TrainingRow[] {
+      const seen = episodes.flatMap(predictionsOf).flatMap((rehearsal) => {
+        const { observed } = rehearsal;
+        if (observed === undefined || imitationWeight === 0) return [];
+        return {
+          rehearsal,
+          kind: outcomeOf(observed, rehearsal, isFailure),
+          item: lessonOf(rehearsal, observed, compact),
+        };
+      });
+      if (replay === 0) {
+        const missed = seen.filter(({ rehearsal }) => agreementOf(rehearsal) !== 1);
+        return missed.map(({ item }) => ({ conversation: item, advantage: imitationWeight }));
+      }
+      // As the actor improves, its calls stop failing, and the rehearser would learn that none does.
+      const different = new Map(seen.map(({ kind, item }) => [JSON.stringify(item), { kind, item }]));
+      const batch = results.batch([...different.values()], replay, random);
+      return batch.map(({ item, weight }) => ({ conversation: item, advantage: weight * imitationWeight }));
+    }
+
     return {
-      async step({ nextTasks, rollout, learn }) {
+      async step({ random, nextTasks, rollout, learn }) {
         const attempts = nextTasks(settings.tasksPerStep).flatMap((task) => {
           const rehearser =
             mode === 'lookahead'
@@ -383,7 +254,7 @@ export const envace = defineMethod({
           return rowsOf(group.filter(isScored), settings);
         });
         const scored = episodes.filter(isScored);
-        const corrections = scored.flatMap((episode) => correctionsOf(episode, settings.imitationWeight, compact));
+        const corrections = taught(scored, random);
         const rows = groups.flat().map(({ episode, call, advantage }) => ({ episode, call, advantage }));
         await learn([...rows, ...corrections], settings);
 
@@ -425,10 +296,11 @@ export const envace = defineMethod({
           const hits = hitsOf(episode);
           return hits.length > 0 ? { ...episode, reward: mean(hits) } : [];
         });
-        return { 'real reward': episodes, 'rehearsal accuracy': accuracy };
+        const balanced = balancedAccuracy(episodes.filter(isScored), isFailure);
+        return { 'real reward': episodes, 'rehearsal accuracy': accuracy, 'balanced accuracy': balanced };
       },
 
-      save: () => totals,
+      save: () => ({ ...totals, results: context.confidential ? [] : results.save() }),
 
       report() {
         const { episodes, successes, ...counts } = totals;
