@@ -44,6 +44,7 @@ export { erl } from './methods/erl.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';
 export { grpo } from './methods/grpo.js';
 export { cloning, dqfd, hgDagger, iddqn } from './methods/iddqn/index.js';
+export { instructions } from './methods/instructions/index.js';
 export { memrl, memrlPaper, noMemory, similarityOnly } from './methods/memrl.js';
 export { revolve, revolveBestOfN, revolveFixedReward, revolveGreedy } from './methods/revolve/index.js';
 export { sft } from './methods/sft.js';

@@ -16,6 +16,7 @@ const options = {
       'a Hugging Face id, a model, adapter or run folder, openai:<name>, manual or replay:<run>',
     ),
   proposer: () => new Option('--proposer <model>', 'the model that writes programs, or mutator (default: --model)'),
+  writer: () => new Option('--writer <model>', 'the model that writes the rules of instructions (default: --model)'),
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: model'),
   trainer: () => new Option('--trainer <url>', 'a Tinker server, such as SkyRL, that holds and trains the weights'),
   queue: () => new Option('--queue <url>', 'a PostgreSQL database, through which workers run evolved programs'),
@@ -54,7 +55,7 @@ export function createProgram(context: CommandContext): Command {
   };
   const environment = ['data', 'set'] as const;
   const model = [...environment, 'model', 'baseUrl', 'device'] as const;
-  const training = [...model, 'proposer', 'trainer', 'queue', 'steps', 'minutes', 'tokens'] as const;
+  const training = [...model, 'proposer', 'writer', 'trainer', 'queue', 'steps', 'minutes', 'tokens'] as const;
 
   command('train <method> [env]', 'train, and score on held-out tasks before and after', [...training, 'seed'])
     .option('--preset <name>', "one of the method's named sets of settings")

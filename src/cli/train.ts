@@ -15,7 +15,10 @@ import { existingMemory } from './eval.js';
 import { assign } from './flags.js';
 import { printResults, shortPath } from './results.js';
 
-type ResumeFlags = EnvironmentFlags & ModelFlags & Budget & { proposer?: string; trainer?: string; queue?: string };
+type ResumeFlags = EnvironmentFlags &
+  ModelFlags &
+  Budget &
+  Partial<Record<'proposer' | 'writer' | 'trainer' | 'queue', string>>;
 type TrainFlags = ResumeFlags & { preset?: string; memory?: string; skills?: string; seeds?: number; out?: string };
 
 function runOne(

@@ -65,7 +65,7 @@ export interface Step {
   rollout: Rollout;
   /** Asks the model something outside any episode, such as to write a lesson. */
   generate(request: GenerateRequest): Promise<Reply>;
-  /** Asks the model that writes programs, and keeps the exchange. Absent where programs change by random edits. */
+  /** Asks the model that writes programs or rules, and keeps the exchange. Absent where programs change by random edits. */
   propose?(request: GenerateRequest): Promise<Reply>;
   /** Needs `demonstrations`. */
   demonstrate(task: Task): Promise<Conversation>;
@@ -129,7 +129,8 @@ export interface Preset<Given = unknown> {
   budget?: Budget;
 }
 
-export type Need = 'weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'domain' | 'simulator' | 'suite';
+export type Need =
+  'weights' | 'optional-weights' | 'demonstrations' | 'programs' | 'writer' | 'domain' | 'simulator' | 'suite';
 
 /** What every method is started with. */
 export interface RunContext<Settings = unknown, State = unknown> {
@@ -200,7 +201,7 @@ export interface MethodDefinition<Settings = unknown, Given = unknown, State = u
   defaults?: Pick<Preset, 'budget' | 'runSettings'>;
   /**
    * Checked before anything starts. By default, `weights`. With `optional-weights`, see `model.frozen`. With `programs`,
-   * a proposer writes code. With `simulator` or `suite` alone, no language model takes part.
+   * a proposer writes code, and with `writer` text. With `simulator` or `suite` alone, no language model takes part.
    */
   needs?: readonly Needs[];
   /** Which of the step's numbers the dashboard draws unasked. */

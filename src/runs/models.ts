@@ -1,4 +1,4 @@
-// The models of one run: the policy, which acts and may be trained, and the proposer, which writes programs.
+// The models of one run: the policy, which acts and may be trained, and the proposer, which writes programs or rules.
 import { join } from 'node:path';
 import { type Defer, InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
@@ -28,8 +28,15 @@ type Options = TrainOptions & { inbox: Inbox; budget: Budget };
 const isHosted = (model: unknown): boolean => typeof model === 'string' && model.startsWith('openai:');
 
 /** A run in which no policy acts has one model at most, which either option may name. */
-function namedModels(method: AnyDefinition, { model, proposer }: Options): Pick<Options, 'model' | 'proposer'> {
-  const { name, needs } = method;
+function namedModels(method: AnyDefinition, options: Options): Pick<Options, 'model' | 'proposer'> {
+  const [{ name, needs }, { model, proposer, writer }] = [method, options];
+  if (needs?.includes('writer')) {
+    // A resumed run names its writer as its record does.
+    if ((writer ?? proposer) === MUTATOR)
+      throw new InputError('The mutator writes no rules. Name a model as --writer.');
+    return { model, proposer: writer ?? proposer };
+  }
+  if (writer !== undefined) throw new InputError(`${name} has no writer of rules. Leave out --writer.`);
   const writes = needs?.includes('programs');
   if (proposer !== undefined && !writes) throw new InputError(`${name} evolves no programs. Leave out --proposer.`);
   if (hasPolicy(method)) return { model, proposer };
@@ -88,7 +95,8 @@ export async function findModels(options: Options, settings: RunSettings): Promi
     async start(seed, runFolder, defer) {
       const policy = await source?.start(seed);
       defer(() => policy?.close());
-      if (!policy || !method.definition.needs?.includes('programs') || proposer === MUTATOR) return { policy };
+      const writes = method.definition.needs?.some((need) => need === 'programs' || need === 'writer');
+      if (!policy || !writes || proposer === MUTATOR) return { policy };
       const second = await writer?.start(seed);
       defer(() => second?.close());
       const kept = await journalled((second ?? policy).model, join(runFolder, JOURNAL));

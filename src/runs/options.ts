@@ -32,6 +32,8 @@ export interface TrainOptions<Given = unknown> extends SharedOptions<Given>, Bud
   method: Method;
   /** What writes programs: anything that `model` may be, or `mutator`. By default `model`, or with none the mutator. */
   proposer?: ModelOptions['model'];
+  /** What writes the rules of `instructions`: anything that `model` may be. By default `model`. */
+  writer?: ModelOptions['model'];
   /** The address of a Tinker server, such as SkyRL, to hold and train the weights. Its key is read from `TINKER_API_KEY`. */
   trainer?: string;
   /** A PostgreSQL URL. Evolved programs are then run by its `seasoned worker`s. It is not stored with the run. */

@@ -29,8 +29,11 @@ export const artifactSchema = z.discriminatedUnion('kind', [
   /** The run adds this one itself. */
   z.strictObject({ kind: z.literal('weights') }),
   memory,
-  /** Text that every task was shown as `guidance`, and that `serve` adds in the same place. */
-  z.strictObject({ kind: z.literal('instructions'), file }),
+  /**
+   * Text that every task was shown as `guidance`, and that `serve` adds in the same place. With `rules`, it is a file of
+   * rules and examples, which open the chat.
+   */
+  z.strictObject({ kind: z.literal('instructions'), file, rules: z.boolean().optional() }),
   /** A JavaScript module. */
   z.strictObject({ kind: z.literal('program'), file }),
   /** An archive of evolved programs, with any `settings` that they need in order to run. */

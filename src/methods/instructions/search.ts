@@ -1,0 +1,196 @@
+// One step of the search for instructions: propose edits, score each by its transfer, and validate those that pass.
+// A run and a round of the loop both use it, each with tasks of its own.
+import { z } from 'zod';
+import { groupBy, mean, sum } from '../../core/arrays.js';
+import { isExample, type Rule } from '../../core/instructions.js';
+import type { Random } from '../../core/random.js';
+import { tokensOf } from '../../memory/lessons/instruction-files.js';
+import { wordsOf } from '../../memory/privacy/words.js';
+import { type Edit, editRequest, type Failure, readEdits, type Writer } from './writer.js';
+
+const count = z.int().min(1);
+
+export const searchSettings = z.object({
+  tasksPerStep: count.default(32).describe('New tasks in a step, on which its edits are validated together'),
+  edits: count.default(6).describe('The most edits that a step tries'),
+  transferTasks: count.default(4).describe('Other tasks on which each edit is scored'),
+  instructionTokens: count.default(1000).describe('The most tokens that the rules and examples may add to a prompt'),
+  writerTokens: z.int().min(0).default(100_000).describe('The most tokens that the writer may read and write in all'),
+  examples: z.boolean().default(true).describe('Try tasks with their right replies as examples, besides rules'),
+});
+export type SearchSettings = z.output<typeof searchSettings>;
+
+/** One scored attempt at a task. */
+export interface Result extends Failure {
+  id: string;
+  reward: number;
+  hasFailed: boolean;
+  /** The attempt's own system prompt. */
+  start: string;
+  /** What tasks of its kind have in common, such as their answer. */
+  label?: string;
+  /** Whose task it is. An edit is scored only on other people's. */
+  unit?: string;
+  /** The example that it could be, if any. */
+  example?: { text: string; reply: string };
+}
+
+export interface Search {
+  rules: Rule[];
+  /** The newest tasks, as they went under `rules`. The next edits come from these. */
+  results: Result[];
+  /** The writer's calls in a row that gave no edit worth keeping, and the steps for which it now rests. */
+  misses: number;
+  rest: number;
+}
+
+export const searchFrom = (rules: Rule[] = []): Search => ({ rules, results: [], misses: 0, rest: 0 });
+
+export interface SearchContext {
+  settings: SearchSettings;
+  random: Random;
+  writer: Writer;
+  /** The ids of the next tasks. */
+  next(count: number): string[];
+  /** Those that could not be scored are left out. */
+  attempt(ids: readonly string[], rules: readonly Rule[], role: string): Promise<Result[]>;
+  /** Whether a rule that has transferred to `others` may be kept. `read` is what its writer was shown. */
+  admits?(rule: Rule, read: readonly Result[], others: readonly Result[]): Promise<boolean>;
+}
+
+/** An edit, and the tasks that it came from. */
+interface Proposal extends Edit {
+  sources: readonly Result[];
+}
+
+/** A rule is judged on its latest effects, and keeps more of them for its report. */
+const EFFECTS = { judged: 12, kept: 64 };
+
+export function hasStoppedPaying({ effects }: Rule): boolean {
+  const latest = effects.slice(-EFFECTS.judged);
+  return sum(latest) < 0 || (latest.length === EFFECTS.judged && sum(latest) === 0);
+}
+
+/** The rules, less those that earn the least for their length, until they fit. */
+export function withinBudget(rules: readonly Rule[], budget: number): Rule[] {
+  const worth = (rule: Rule): number => sum(rule.effects) / (rule.effects.length + 1) / tokensOf([rule]);
+  const fitting = rules.filter((rule) => tokensOf([rule]) <= budget);
+  if (tokensOf(fitting) <= budget) return fitting;
+  const least = fitting.reduce((worst, rule) => (worth(rule) <= worth(worst) ? rule : worst));
+  return withinBudget(fitting.toSpliced(fitting.indexOf(least), 1), budget);
+}
+
+/** Additions go last, so that a cached prompt is read again only from there. */
+const edited = (rules: readonly Rule[], edits: readonly Edit[]): Rule[] => [
+  ...rules.filter((rule) => !edits.some(({ remove }) => remove === rule)),
+  ...edits.flatMap(({ add }) => add ?? []),
+];
+
+const keysOf = (...texts: (string | undefined)[]): Set<string> =>
+  new Set(wordsOf(texts.join(' ')).map(({ key }) => key));
+
+/** The cosine of their words, and 1 more where the rule names the task's kind. */
+function likeness({ text, reply }: Pick<Rule, 'text' | 'reply'>, { task, answer, label }: Result): number {
+  const [own, other] = [keysOf(text, reply), keysOf(task, answer)];
+  const shared = [...own].filter((key) => other.has(key)).length;
+  return shared / Math.sqrt(own.size * other.size || 1) + Number(Boolean(label && (reply ?? text).includes(label)));
+}
+
+const bestFirst = <T>(items: readonly T[], score: (item: T) => number): T[] =>
+  items
+    .map((item) => ({ item, score: score(item) }))
+    .sort((left, right) => right.score - left.score)
+    .map(({ item }) => item);
+
+/** Paired by task. */
+function differences(before: readonly Result[], after: readonly Result[]): number[] {
+  const rewards = new Map(before.map(({ id, reward }) => [id, reward]));
+  return after.flatMap(({ id, reward }) => (rewards.has(id) ? reward - (rewards.get(id) ?? 0) : []));
+}
+
+/** One failure of each kind, the commonest kind first. */
+function typicalFailures(results: readonly Result[]): Result[] {
+  const failures = results.filter(({ hasFailed }) => hasFailed);
+  const kinds = bestFirst([...groupBy(failures, ({ label, id }) => label ?? id).values()], ({ length }) => length);
+  return kinds.flatMap((kind) => kind.find(({ example }) => example) ?? kind.slice(0, 1));
+}
+
+/** A failure with its right reply, or where that is unknown the success that is most like it. */
+function exampleProposals({ rules, results }: Search, failures: readonly Result[]): Proposal[] {
+  const usable = results.filter(({ example }) => example && !rules.some(({ text }) => text === example.text));
+  const successes = usable.filter(({ hasFailed }) => !hasFailed);
+  const sources = failures.flatMap((failure) =>
+    usable.includes(failure)
+      ? failure
+      : bestFirst(successes, (one) => likeness({ text: failure.task }, one)).slice(0, 1),
+  );
+  return [...new Map(sources.map((source) => [source.example?.text, source])).values()].flatMap((source) =>
+    source.example ? { add: { ...source.example, effects: [] }, sources: [source] } : [],
+  );
+}
+
+/** Undefined where the writer was not asked. */
+async function writtenProposals(search: Search, failures: readonly Result[], { settings, writer }: SearchContext) {
+  const most = settings.examples ? Math.ceil(settings.edits / 2) : settings.edits;
+  // Half of the step's tasks, at least, stay unread, for the edits to be scored on.
+  const sources = failures.slice(0, Math.min(settings.edits, Math.ceil(search.results.length / 2)));
+  const [first] = sources;
+  const reply = first && search.rest === 0 && (await writer.ask(editRequest(first.start, search.rules, sources, most)));
+  if (!reply) return undefined;
+  return readEdits(reply, search.rules)
+    .slice(0, most)
+    .map((edit): Proposal => ({ ...edit, sources }));
+}
+
+/** Tries an edit on the other tasks that are most like its rule, notes the effect on that rule, and says if it passes. */
+async function transfers({ rules, results }: Search, proposal: Proposal, context: SearchContext): Promise<boolean> {
+  const { add, remove, sources } = proposal;
+  const rule = (add ?? remove) as Rule;
+  const isOwn = (result: Result): boolean =>
+    result.task === rule.text || sources.some(({ id, unit }) => id === result.id || (unit && unit === result.unit));
+  const unread = results.filter((result) => !isOwn(result));
+  const others = bestFirst(unread, (result) => likeness(rule, result)).slice(0, context.settings.transferTasks);
+  const ids = others.map(({ id }) => id);
+  const tried = await context.attempt(ids, edited(rules, [proposal]), add ? 'transfer' : 'audit');
+  const effects = add ? differences(others, tried) : differences(tried, others);
+  rule.effects = [...rule.effects, ...effects].slice(-EFFECTS.kept);
+  if (!add) return hasStoppedPaying(rule);
+  // The other tasks of a new kind may not have come yet, so its first example need only do no harm.
+  if (isExample(add))
+    return sum(effects) > 0 || (sum(effects) === 0 && !rules.some(({ reply }) => reply === add.reply));
+  return sum(effects) > 0 && ((await context.admits?.(add, sources, others)) ?? true);
+}
+
+/** Takes one step, and returns its figures. */
+export async function improveRules(search: Search, context: SearchContext): Promise<Record<string, number>> {
+  const { settings, random, writer, next, attempt } = context;
+  if (search.results.length === 0) search.results = await attempt(next(settings.tasksPerStep), search.rules, 'attempt');
+
+  const failures = typicalFailures(search.results);
+  const written = await writtenProposals(search, failures, context);
+  const proposals = [...(written ?? []), ...(settings.examples ? exampleProposals(search, failures) : [])]
+    .filter(({ add }) => !add || tokensOf([add]) <= settings.instructionTokens)
+    .slice(0, settings.edits);
+  const unaudited = search.rules.filter((rule) => !proposals.some(({ remove }) => remove === rule));
+  if (unaudited.length > 0) proposals.push({ remove: random.pick(unaudited), sources: [] });
+
+  const passed: Proposal[] = [];
+  for (const proposal of proposals) if (await transfers(search, proposal, context)) passed.push(proposal);
+  // A writer that is too weak for the work is asked less and less often.
+  if (written) search.misses = written.some((proposal) => passed.includes(proposal)) ? 0 : search.misses + 1;
+  search.rest = written ? 2 ** Math.max(search.misses - 1, 0) - 1 : Math.max(search.rest - 1, 0);
+
+  const candidate = withinBudget(edited(search.rules, passed), settings.instructionTokens);
+  const isChanged = candidate.length !== search.rules.length || candidate.some((rule) => !search.rules.includes(rule));
+  const ids = next(settings.tasksPerStep);
+  search.results = await attempt(ids, search.rules, 'attempt');
+  const validated = isChanged ? await attempt(ids, candidate, 'validation') : [];
+  const gains = differences(search.results, validated);
+  const isKept = gains.length > 0 && sum(gains) >= 0;
+  if (isKept) Object.assign(search, { rules: candidate, results: validated });
+  return {
+    ...{ proposed: proposals.length, kept: isKept ? passed.length : 0 },
+    ...(gains.length > 0 && { validationGain: mean(gains) }),
+    ...{ rules: search.rules.length, instructionTokens: tokensOf(search.rules), writerTokens: writer.spent },
+  };
+}
