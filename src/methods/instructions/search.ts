@@ -1,7 +1,7 @@
 // One step of the search for instructions: propose edits, score each by its transfer, and validate those that pass.
 // A run and a round of the loop both use it, each with tasks of its own.
 import { z } from 'zod';
-import { groupBy, mean, sum } from '../../core/arrays.js';
+import { groupBy, mean, range, sum } from '../../core/arrays.js';
 import { isExample, type Rule } from '../../core/instructions.js';
 import type { Random } from '../../core/random.js';
 import { tokensOf } from '../../memory/lessons/instruction-files.js';
@@ -37,7 +37,7 @@ export interface Result extends Failure {
 
 export interface Search {
   rules: Rule[];
-  /** The newest tasks, as they went under `rules`. The next edits come from these. */
+  /** The newest tasks first, as they went under `rules`. The next edits come from these, and are scored on them. */
   results: Result[];
   /** The writer's calls in a row that gave no edit worth keeping, and the steps for which it now rests. */
   misses: number;
@@ -108,11 +108,11 @@ function differences(before: readonly Result[], after: readonly Result[]): numbe
   return after.flatMap(({ id, reward }) => (rewards.has(id) ? reward - (rewards.get(id) ?? 0) : []));
 }
 
-/** One failure of each kind, the commonest kind first. */
+/** One failure of each kind, the commonest kind first, then a second of each, and so on. */
 function typicalFailures(results: readonly Result[]): Result[] {
   const failures = results.filter(({ hasFailed }) => hasFailed);
   const kinds = bestFirst([...groupBy(failures, ({ label, id }) => label ?? id).values()], ({ length }) => length);
-  return kinds.flatMap((kind) => kind.find(({ example }) => example) ?? kind.slice(0, 1));
+  return range(kinds[0]?.length ?? 0).flatMap((place) => kinds.flatMap((kind) => kind[place] ?? []));
 }
 
 /** A failure with its right reply, or where that is unknown the success that is most like it. */
@@ -155,9 +155,8 @@ async function transfers({ rules, results }: Search, proposal: Proposal, context
   const effects = add ? differences(others, tried) : differences(tried, others);
   rule.effects = [...rule.effects, ...effects].slice(-EFFECTS.kept);
   if (!add) return hasStoppedPaying(rule);
-  // The other tasks of a new kind may not have come yet, so its first example need only do no harm.
-  if (isExample(add))
-    return sum(effects) > 0 || (sum(effects) === 0 && !rules.some(({ reply }) => reply === add.reply));
+  // An example is known to be right, and few of the tasks that it would mend may be at hand, so it need only do no harm.
+  if (isExample(add)) return sum(effects) >= 0;
   return sum(effects) > 0 && ((await context.admits?.(add, sources, others)) ?? true);
 }
 
@@ -166,7 +165,7 @@ export async function improveRules(search: Search, context: SearchContext): Prom
   const { settings, random, writer, next, attempt } = context;
   if (search.results.length === 0) search.results = await attempt(next(settings.tasksPerStep), search.rules, 'attempt');
 
-  const failures = typicalFailures(search.results);
+  const failures = typicalFailures(search.results.slice(0, settings.tasksPerStep));
   const written = await writtenProposals(search, failures, context);
   const proposals = [...(written ?? []), ...(settings.examples ? exampleProposals(search, failures) : [])]
     .filter(({ add }) => !add || tokensOf([add]) <= settings.instructionTokens)
@@ -183,11 +182,12 @@ export async function improveRules(search: Search, context: SearchContext): Prom
   const candidate = withinBudget(edited(search.rules, passed), settings.instructionTokens);
   const isChanged = candidate.length !== search.rules.length || candidate.some((rule) => !search.rules.includes(rule));
   const ids = next(settings.tasksPerStep);
-  search.results = await attempt(ids, search.rules, 'attempt');
+  const current = await attempt(ids, search.rules, 'attempt');
   const validated = isChanged ? await attempt(ids, candidate, 'validation') : [];
-  const gains = differences(search.results, validated);
+  const gains = differences(current, validated);
   const isKept = gains.length > 0 && sum(gains) >= 0;
-  if (isKept) Object.assign(search, { rules: candidate, results: validated });
+  const earlier = search.results.filter(({ id }) => !ids.includes(id)).slice(0, 2 * settings.tasksPerStep);
+  Object.assign(search, isKept ? { rules: candidate, results: validated } : { results: [...current, ...earlier] });
   return {
     ...{ proposed: proposals.length, kept: isKept ? passed.length : 0 },
     ...(gains.length > 0 && { validationGain: mean(gains) }),

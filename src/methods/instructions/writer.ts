@@ -5,6 +5,7 @@ import { isExample, type Rule } from '../../core/instructions.js';
 import type { GenerateRequest, Message, Reply } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { abridge, oneLine } from '../../core/text.js';
+import { wordsOf } from '../../memory/privacy/words.js';
 import { estimateTokens } from '../../memory/render.js';
 
 /** An addition, a removal, or with both a replacement. */
@@ -23,6 +24,8 @@ export interface Failure {
 }
 
 const CHARACTERS = { rule: 300, field: 800, prompt: 4000 };
+/** Fewer are no sentence. A weak writer copies a label, or the form that it was shown. */
+const FEWEST_WORDS = 4;
 /** Room for one edit in a reply. */
 const EDIT_TOKENS = 50;
 
@@ -66,7 +69,8 @@ export function readEdits({ text, stop }: Pick<Reply, 'text' | 'stop'>, rules: r
     const [, verb = '', number, given = ''] = EDIT.exec(oneLine(line)) ?? [];
     const [action, remove] = [verb.toUpperCase(), written(rules)[Number(number) - 1]];
     if (action === 'REMOVE') return remove ? [{ remove }] : [];
-    if (!given || given.length > CHARACTERS.rule || known.has(given) || /^the (new )?rule$/.test(given)) return [];
+    if (wordsOf(given.replaceAll('_', '')).length < FEWEST_WORDS || given.length > CHARACTERS.rule || known.has(given))
+      return [];
     known.add(given);
     const add = { text: given, effects: [] };
     return action === 'ADD' ? [{ add }] : remove ? [{ add, remove }] : [];
