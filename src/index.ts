@@ -26,6 +26,7 @@ export { type ChecklistItem, checklistJudge } from './environments/judge.js';
 export { stepByStep, toolLoop } from './environments/loops.js';
 export { openenv } from './environments/openenv/index.js';
 export { type Improvement, type ImproveOptions, improve } from './loop/improve.js';
+export { type AddInstructionsOptions, addInstructions } from './loop/instructions/add.js';
 export {
   covolve,
   covolveBestOfN,
@@ -44,7 +45,7 @@ export { erl } from './methods/erl.js';
 export { evolvingRl } from './methods/evolving-rl/index.js';
 export { grpo } from './methods/grpo.js';
 export { cloning, dqfd, hgDagger, iddqn } from './methods/iddqn/index.js';
-export { instructions } from './methods/instructions/index.js';
+export { instructions } from './methods/instructions.js';
 export { memrl, memrlPaper, noMemory, similarityOnly } from './methods/memrl.js';
 export { revolve, revolveBestOfN, revolveFixedReward, revolveGreedy } from './methods/revolve/index.js';
 export { sft } from './methods/sft.js';

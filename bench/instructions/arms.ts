@@ -8,9 +8,10 @@ import { dataset, messagesFor } from '../../src/environments/dataset/index.js';
 import type { DatasetSettings, DatasetTask } from '../../src/environments/dataset/task.js';
 import { instructions, train } from '../../src/index.js';
 import { openMemory } from '../../src/memory/index.js';
-import { parseInstructions, tokensOf } from '../../src/memory/lessons/instruction-files.js';
+import { parseInstructions, tokensOf } from '../../src/memory/instructions/files.js';
+import { Writer } from '../../src/memory/instructions/writer.js';
 import { estimateTokens } from '../../src/memory/render.js';
-import { Writer } from '../../src/methods/instructions/writer.js';
+import { makeFolder } from '../../src/platform/files.js';
 import { rolloutOn } from '../../src/rollout/rollout.js';
 import { RunFolder } from '../../src/runs/folder/folder.js';
 import type { TaskScore } from '../../src/runs/folder/scores.js';
@@ -140,6 +141,7 @@ export async function ours(job: Job): Promise<Cell> {
 export async function memory(job: Job, beside?: Cell): Promise<Cell> {
   const known = beside ? job.train.filter(({ id }) => beside.seen?.includes(id)) : job.train.slice(0, LIMITS.calls);
   await rm(job.folder, { recursive: true, force: true });
+  await makeFolder(job.folder);
   const settings = { show: 1, controlShare: 0 };
   const store = await openMemory({
     url: join(job.folder, 'memory.db'),

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { RunError } from '../../src/core/errors.js';
 import { deriveSeed } from '../../src/core/random.js';
 import { ensureVenv, venvFor } from '../../src/engine/install.js';
-import type { Writer } from '../../src/methods/instructions/writer.js';
+import type { Writer } from '../../src/memory/instructions/writer.js';
 
 export interface GepaJob extends Record<'train' | 'validation', string[]> {
   prompt: string;

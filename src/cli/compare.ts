@@ -1,15 +1,23 @@
 // `seasoned compare`: with --env it scores versions, runs and models on the same tasks, and pairs each with the first.
 import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { at } from '../core/arrays.js';
 import { type Defer, InputError, withCleanUp } from '../core/errors.js';
 import type { OnProgress } from '../core/progress.js';
 import { fingerprintFor, writeAdapter } from '../loop/adapters.js';
 import { versionNamed } from '../loop/describe.js';
 import { DEFAULT_SCOPE } from '../memory/input.js';
+import { instructionsFile } from '../memory/instructions/files.js';
 import { contextOf } from '../memory/memory.js';
 import type { Memory } from '../memory/types.js';
-import { BASE, type Version, type VersionWeights } from '../memory/versions/types.js';
-import { temporaryFolder } from '../platform/files.js';
+import {
+  BASE,
+  fingerprintOf,
+  type Version,
+  type VersionInstructions,
+  type VersionWeights,
+} from '../memory/versions/types.js';
+import { temporaryFolder, writeWhole } from '../platform/files.js';
 import { runsAt } from '../runs/compare.js';
 import type { Evaluation } from '../runs/evaluation.js';
 import { pairedGain } from '../runs/folder/scores.js';
@@ -45,7 +53,7 @@ interface Subject {
   /** The model that it runs on. */
   model: string;
   /** What `eval` would be given. */
-  flags: Pick<EvalFlags, 'run' | 'model' | 'memory' | 'baseUrl'>;
+  flags: Pick<EvalFlags, 'run' | 'model' | 'memory' | 'baseUrl' | 'instructions'>;
   sharedNotes?: boolean;
 }
 
@@ -62,8 +70,8 @@ async function findModelNamed(model: string, { flags, onProgress, interruptible 
 }
 
 async function baseAmong(versions: readonly Version[], comparing: Comparing): Promise<Subject> {
-  const { weights } = versions.findLast((version) => version.weights) ?? {};
-  const model = comparing.flags.model ?? weights?.student?.teacher ?? weights?.model;
+  const { weights, instructions } = versions.findLast(fingerprintOf) ?? {};
+  const model = comparing.flags.model ?? weights?.student?.teacher ?? (weights ?? instructions)?.model;
   if (model === undefined) throw new InputError(`No version has weights that name the model of ${BASE}. Give --model.`);
   const { flags } = await findModelNamed(model, comparing);
   return { name: BASE, kind: 'version', model, flags: { ...flags, memory: comparing.flags.memory } };
@@ -86,6 +94,19 @@ async function trainedVersion(
   return { name: id, kind: student ? 'student' : 'version', model, flags, sharedNotes };
 }
 
+async function instructedVersion(
+  id: string,
+  { model: named, rules }: VersionInstructions,
+  comparing: Comparing,
+): Promise<Subject> {
+  // It may have been named for a provider of the AI SDK, and a command reaches a hosted model in one way only.
+  const model = named.replace(/^([^:]*:)?/, 'openai:');
+  const instructions = join(await temporaryFolder(comparing.defer), 'instructions.md');
+  await writeWhole(instructions, instructionsFile(rules));
+  const { flags } = await findModelNamed(model, comparing);
+  return { name: id, kind: 'version', model, flags: { ...flags, instructions, memory: comparing.flags.memory } };
+}
+
 async function versionsNamed(
   ids: readonly string[],
   scope: string,
@@ -95,20 +116,19 @@ async function versionsNamed(
     const versions = await memory.versions({ scope });
     const named = ids.map((id) => {
       const version = versionNamed(versions, id, scope);
-      if (version.weights || id === BASE) return version;
+      if (fingerprintOf(version) || id === BASE) return version;
       if (version.status === 'candidate')
-        throw new InputError(`${id} is still being trained, so it has no weights yet.`);
+        throw new InputError(`${id} is still being trained, so it has no ${version.kind} yet.`);
       throw new InputError(
-        `${id} has no weights to score. Only the versions in service and the newest few keep theirs.`,
+        `${id} has no ${version.kind} to score. Only the versions in service and the newest few keep theirs.`,
       );
     });
     const subjects = new Map<string, Subject>();
     for (const version of named) {
-      const { id, weights } = version;
-      subjects.set(
-        id,
-        await (weights ? trainedVersion(memory, version, weights, comparing) : baseAmong(versions, comparing)),
-      );
+      const { id, weights, instructions } = version;
+      if (weights) subjects.set(id, await trainedVersion(memory, version, weights, comparing));
+      else if (instructions) subjects.set(id, await instructedVersion(id, instructions, comparing));
+      else subjects.set(id, await baseAmong(versions, comparing));
     }
     return subjects;
   });

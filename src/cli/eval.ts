@@ -23,6 +23,7 @@ export interface EvalFlags extends EnvironmentFlags, ModelFlags {
   run?: string;
   memory?: string;
   skills?: string;
+  instructions?: string;
   split?: SplitName;
 }
 

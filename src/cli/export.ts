@@ -1,8 +1,10 @@
 // `seasoned export`: writes one of a run's artifacts, or its training episodes, in a form that other tools read.
+import { statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
 import { counted } from '../core/text.js';
 import type { GgufOptions } from '../models/gguf/index.js';
+import { isPostgres } from '../platform/postgres.js';
 import { exportChats, exportGguf, exportSkills, exportText, exportWeights } from '../runs/export.js';
 import { RunFolder } from '../runs/folder/folder.js';
 import type { CommandContext } from './context.js';
@@ -11,18 +13,22 @@ import { print, printJson } from './terminal.js';
 interface ExportFlags {
   as: 'peft' | 'gguf' | 'skills' | 'instructions' | 'jsonl' | 'code';
   out?: string;
+  scope?: string;
   minReward?: number;
   precision?: GgufOptions['precision'];
   json?: boolean;
 }
 
-export async function exportCommand(path: string, flags: ExportFlags, { onProgress }: CommandContext): Promise<void> {
-  const { as, out: given, minReward, precision, json } = flags;
-  const run = new RunFolder(path);
+export async function exportCommand(path: string, flags: ExportFlags, context: CommandContext): Promise<void> {
+  const [{ as, out: given, minReward, precision, json }, { onProgress }] = [flags, context];
   if (minReward !== undefined && as !== 'jsonl' && as !== 'skills') {
     throw new InputError('--min-reward goes with --as jsonl or skills.');
   }
   if (precision !== undefined && as !== 'gguf') throw new InputError('--precision goes with --as gguf.');
+  if (isPostgres(path) || /^file:/i.test(path) || statSync(path, { throwIfNoEntry: false })?.isFile())
+    return (await import('./memory/export.js')).exportStore({ ...flags, memory: path }, context);
+  if (flags.scope !== undefined) throw new InputError(`--scope is for a memory's file or URL, and ${path} is none.`);
+  const run = new RunFolder(path);
   const outFor = (name: string): string => resolve(given ?? join(run.path, 'export', name));
   const out = outFor(as === 'jsonl' ? 'episodes.jsonl' : as === 'gguf' ? 'model.gguf' : as);
   const step = as === 'jsonl' ? undefined : (await run.resultCheckpoint())?.state.spent.steps;

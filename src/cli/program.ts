@@ -73,6 +73,7 @@ export function createProgram(context: CommandContext): Command {
     .addOption(new Option('--run <dir>', "a run's result, by default on its own tasks").conflicts('model'))
     .option('--memory <url>', 'recall from this memory, and leave it unchanged')
     .addOption(new Option('--skills <dir>', 'show each task the Agent Skill that fits it best').conflicts('memory'))
+    .addOption(new Option('--instructions <file>', 'give the model these rules and examples').conflicts('run'))
     .action(async (env, flags) => (await import('./eval.js')).evalCommand(env, flags, context));
 
   command('compare <what...>', 'set runs side by side, or with --env score versions, runs and models', [
@@ -88,7 +89,7 @@ export function createProgram(context: CommandContext): Command {
     .option('--model <model>', 'the model of base (default: the one that the versions were trained for)', filled)
     .action(async (operands, flags) => (await import('./compare.js')).compareCommand(operands, flags, context));
 
-  command('export <run>', "write a run's weights, lessons, programs or training episodes", [])
+  command('export <run>', "write what a run has learnt, or a memory's instructions and skills", [])
     .addOption(
       new Option(
         '--as <format>',
@@ -98,6 +99,7 @@ export function createProgram(context: CommandContext): Command {
         .makeOptionMandatory(),
     )
     .option('--out <path>', 'where to write (default: export/ in the run folder)')
+    .option('--scope <scope>', "with a memory's file or URL in place of a run: its scope (default: default)", filled)
     .addOption(precisionOption())
     .option(
       '--min-reward <r>',
@@ -142,7 +144,8 @@ export function createProgram(context: CommandContext): Command {
     .option('--also-read <scope>', 'read this scope too; may be repeated', repeatedFilled)
     .option('--embedder <embedder>', "all-MiniLM-L6-v2, or openai:<name> (default: the run's, or MiniLM)", filled)
     .option('--lesson-model <model>', 'openai:<name>, to write lessons (default: a compact record)', filled)
-    .option('--learn', 'train versions on the outcomes, and promote those that pass the gate')
+    .option('--learn', "learn weights, or a hosted model's instructions, and promote those that pass the gate")
+    .addOption(options.writer())
     .option('--student <model>', "a local model that answers in a hosted one's place when it is sure", filled)
     .addOption(options.trainer())
     .option('--out <dir>', 'the folder for the runs of --learn (default: runs)', filled)

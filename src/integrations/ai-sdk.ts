@@ -5,7 +5,7 @@
 
 import { fieldsOf } from '../core/json.js';
 import type { Memory } from '../memory/types.js';
-import { beforeTask, type Part, type PromptMessage, partsOf, taskIndex, taskText } from './prompt.js';
+import { beforeTask, instructedPrompt, type Part, type PromptMessage, partsOf, taskIndex, taskText } from './prompt.js';
 import { type StreamPart, watchStream } from './stream.js';
 import { type DropInOptions, type Offer, type Task, type TaskOptions, type TaskRecall, Tasks } from './task.js';
 
@@ -29,11 +29,11 @@ export interface MemoryMiddleware {
   readonly specificationVersion: 'v3';
   wrapGenerate<P extends Params, R extends Marked & { content: readonly ReplyPart[] }>(call: {
     params: P;
-    model: { doGenerate(params: P): PromiseLike<R> };
+    model: { modelId?: string; doGenerate(params: P): PromiseLike<R> };
   }): Promise<R>;
   wrapStream<P extends Params, R extends { stream: object }>(call: {
     params: P;
-    model: { doStream(params: P): PromiseLike<R> };
+    model: { modelId?: string; doStream(params: P): PromiseLike<R> };
   }): Promise<R>;
 }
 
@@ -51,11 +51,11 @@ function unmark<T extends { providerOptions?: Record<string, unknown> }>(target:
   return { ...target, providerOptions: Object.keys(others).length > 0 ? others : undefined };
 }
 
-function withMemory<P extends Params>(params: P, text = ''): P {
+function withMemory<P extends Params>(params: P, { text = '', instructions }: Partial<Task> = {}): P {
   const prompt = params.prompt.map((message) =>
     typeof message.content === 'string' ? message : { ...message, content: message.content.map(unmark) },
   );
-  return unmark({ ...params, prompt: beforeTask(prompt, text) });
+  return unmark({ ...params, prompt: instructedPrompt(beforeTask(prompt, text), instructions) });
 }
 
 /** The recall's id, where an earlier step of this task left it. */
@@ -70,7 +70,7 @@ function markCall<T extends ReplyPart>(part: T, { recall }: Task): T {
 }
 
 /**
- * Gives the agent lessons from `memory`, and records what it does.
+ * Gives the agent lessons and any live instructions from `memory`, and records what it does.
  * @example
  * const model = wrapLanguageModel({ model: yourModel, middleware: memoryMiddleware(memory) });
  * await generateText({ model, prompt, providerOptions: { seasoned: { id: messageId, unit: userId } } });
@@ -105,10 +105,14 @@ export function memoryMiddleware(memory: Memory, options: DropInOptions = {}): M
   }
 
   /** Calls the model with the task's lessons. A call that fails still records the results of the tools before it. */
-  async function call<P extends Params, R>(params: P, send: (params: P) => PromiseLike<R>) {
-    const step = await startStep(params);
+  async function call<P extends Params, R>(
+    params: P,
+    modelId: string | undefined,
+    send: (params: P) => PromiseLike<R>,
+  ) {
+    const step = await startStep({ ...params, modelId });
     try {
-      return { step, result: await send(withMemory(params, step?.task.text)) };
+      return { step, result: await send(withMemory(params, step?.task)) };
     } catch (error) {
       step?.end([]);
       throw error;
@@ -119,14 +123,14 @@ export function memoryMiddleware(memory: Memory, options: DropInOptions = {}): M
     specificationVersion: 'v3',
 
     async wrapGenerate({ params, model }) {
-      const { step, result } = await call(params, (asked) => model.doGenerate(asked));
+      const { step, result } = await call(params, model.modelId, (asked) => model.doGenerate(asked));
       if (!step) return result;
       step.end(result.content);
       return mark({ ...result, content: result.content.map((part) => markCall(part, step.task)) }, step.task.recall);
     },
 
     async wrapStream({ params, model }) {
-      const { step, result } = await call(params, (asked) => model.doStream(asked));
+      const { step, result } = await call(params, model.modelId, (asked) => model.doStream(asked));
       if (!step) return result;
       const stream = watchStream(result.stream as ReadableStream<ReplyPart>, {
         signal: params.abortSignal,

@@ -1,8 +1,10 @@
 /** A Mastra processor. It changes only the prompt that goes to the model, so no recalled text is saved in a thread. */
 
 import { fieldsOf } from '../core/json.js';
+import type { ToolDescription } from '../core/model.js';
+import { describeTools } from '../core/tools.js';
 import type { Memory } from '../memory/types.js';
-import { beforeTask, type Part, type PromptMessage, taskText } from './prompt.js';
+import { beforeTask, instructedPrompt, type Part, type PromptMessage, taskText } from './prompt.js';
 import { type StreamPart, watchStream } from './stream.js';
 import { type DropInOptions, type Offer, type Task, type TaskOptions, type TaskRecall, Tasks } from './task.js';
 
@@ -41,9 +43,24 @@ interface InputStep<Model> {
   structuredOutput?: { schema?: { '~standard': { jsonSchema: { input(options: { target: string }): unknown } } } };
 }
 
-function offerIn({ tools = {}, activeTools = Object.keys(tools), structuredOutput }: InputStep<object>): Offer {
+/** A tool's schema may be of a kind that has no JSON form, which must not stop the agent. */
+function describe(name: string, tool: unknown): NonNullable<Offer['tools']>[number] {
+  const { description, parameters, inputSchema = parameters } = fieldsOf(tool);
+  try {
+    return { name, ...describeTools({ [name]: { description, inputSchema } as ToolDescription })[name] };
+  } catch {
+    return { name };
+  }
+}
+
+function offerIn({ model, tools = {}, activeTools = Object.keys(tools), structuredOutput }: InputStep<object>): Offer {
   const schema = structuredOutput?.schema?.['~standard'].jsonSchema.input({ target: 'draft-07' });
-  return { responseFormat: { type: 'json', schema }, tools: activeTools.map((name) => ({ name })) };
+  const { modelId } = model as Pick<Offer, 'modelId'>;
+  return {
+    responseFormat: { type: 'json', schema },
+    tools: activeTools.map((name) => describe(name, tools[name])),
+    modelId,
+  };
 }
 
 export interface MemoryProcessor {
@@ -108,7 +125,7 @@ function threadIn(requestContext: RequestContext | undefined): string | undefine
 }
 
 /**
- * Gives the agent lessons from `memory`, and records what it does. List it last in the agent's `inputProcessors`.
+ * Gives the agent lessons and any live instructions from `memory`, and records what it does. List it last in the agent's `inputProcessors`.
  * @example
  * const agent = new Agent({ ...yourConfig, inputProcessors: [memoryProcessor(memory)] });
  */
@@ -142,7 +159,7 @@ export function memoryProcessor(memory: Memory, options: DropInOptions = {}): Me
       // It is set at each step, since an agent that this one calls may share its context.
       requestContext?.set(RECALL_KEY, run.task?.recall);
       run.prompt = prompt;
-      return { prompt: beforeTask(prompt, run.task?.text ?? '', run.asked) };
+      return { prompt: instructedPrompt(beforeTask(prompt, run.task?.text ?? '', run.asked), run.task?.instructions) };
     },
 
     processLLMResponse({ chunks, state }) {

@@ -3,6 +3,7 @@
  * our types hold for each version of those libraries, and need none of them installed.
  */
 
+import { type Instructions, openingLength, paragraphs } from '../core/instructions.js';
 import { fieldsOf, shallowJson } from '../core/json.js';
 import type { Message, ToolCall } from '../core/model.js';
 
@@ -56,6 +57,26 @@ export function beforeTask<M extends PromptMessage>(prompt: readonly M[], text: 
     // Some providers join the parts of a message with nothing between them.
     index === target ? { ...message, content: [{ type: 'text', text: `${text}\n\n` }, ...partsOf(message)] } : message,
   );
+}
+
+/** What the user said before the latest task. */
+export const earlierTasks = (prompt: readonly PromptMessage[]): string[] =>
+  prompt.slice(0, Math.max(taskIndex(prompt), 0)).flatMap((message) => userText(message) ?? []);
+
+/** Puts instructions after the app's own system prompt. One with options, which may mark a cache, is left as it is. */
+export function instructedPrompt<M extends PromptMessage>(
+  prompt: readonly M[],
+  instructions: Instructions | undefined,
+): M[] {
+  if (!instructions?.system) return [...prompt];
+  const length = openingLength(prompt.map(({ role }) => role));
+  const last = prompt[length - 1];
+  const own = typeof last?.content === 'string' && !fieldsOf(last).providerOptions ? last.content : undefined;
+  const added = [
+    { role: 'system', content: paragraphs(own, instructions.system) },
+    ...instructions.examples.map(({ role, content: text }) => ({ role, content: [{ type: 'text', text }] })),
+  ];
+  return [...prompt.slice(0, own === undefined ? length : length - 1), ...(added as M[]), ...prompt.slice(length)];
 }
 
 function resultText({ output, result }: Part): string {

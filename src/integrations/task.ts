@@ -2,13 +2,16 @@
 
 import { z } from 'zod';
 import { InputError, messageOf, toError } from '../core/errors.js';
+import type { Instructions } from '../core/instructions.js';
 import { isObject } from '../core/json.js';
+import type { ToolDescription, ToolDescriptions } from '../core/model.js';
 import { resolveSettings } from '../core/settings.js';
 import { choicesIn } from '../memory/choices.js';
 import { check, DEFAULT_SCOPE, inputs } from '../memory/input.js';
 import type { Memory } from '../memory/types.js';
 import { anonymousUnit } from '../memory/units.js';
-import { type Part, type PromptMessage, taskIndex, taskText, toTranscript } from './prompt.js';
+import { hostedFingerprint } from '../memory/versions/types.js';
+import { earlierTasks, type Part, type PromptMessage, taskIndex, taskText, toTranscript } from './prompt.js';
 
 export interface DropInOptions {
   /** The scope for calls that name none. */
@@ -48,7 +51,7 @@ export type TaskRecall = {
   /** The ids of the entries that were shown. */
   entries: string[];
   control: boolean;
-  /** It is `base`, as a drop-in runs no adapters. Absent if the store failed. */
+  /** The version whose instructions it had, or `base`. A drop-in runs no adapters. Absent if the store failed. */
   version?: string;
   /** With choices: the one that the memory suggests, and each one's estimated reward. */
   suggestion?: string;
@@ -63,6 +66,9 @@ export interface Task {
   unit: string;
   recall: TaskRecall;
   text: string;
+  instructions?: Instructions;
+  /** They are logged, so that instructions are tried on the request as it was. */
+  tools?: ToolDescriptions;
   /** The memory refused the recall, so there is nothing to record against. */
   refused?: true;
 }
@@ -70,7 +76,14 @@ export interface Task {
 /** What a model call offers, as AI SDK providers are told it. */
 export interface Offer {
   responseFormat?: { type: string; schema?: unknown };
-  tools?: readonly { name: string }[];
+  tools?: readonly ({ name: string } & ToolDescription)[];
+  /** The model's name at its provider. */
+  modelId?: string;
+}
+
+function describedIn({ tools = [] }: Offer): ToolDescriptions | undefined {
+  const described = tools.map(({ name, description, inputSchema }) => [name, { description, inputSchema }]);
+  return described.length > 0 ? Object.fromEntries(described) : undefined;
 }
 
 const name = z.string().min(1);
@@ -122,7 +135,12 @@ export class Tasks {
       const tools = offer.tools?.map(({ name }) => name) ?? [];
       const choosing = choices ? { choices } : choicesIn(offer.responseFormat?.schema, tools);
       const asked = { id, scope, unit, conversation, alsoRead, deadlineMs, ...choosing };
-      const { entries, control, version, text, suggestion, scores, error } = await this.memory.recall(task, asked);
+      const versioned = offer.modelId && {
+        model: hostedFingerprint(`:${offer.modelId}`),
+        follows: earlierTasks(prompt),
+      };
+      const recalled = await this.memory.recall(task, { ...asked, ...versioned });
+      const { entries, control, version, text, instructions, suggestion, scores, error } = recalled;
       // The memory has told its own `onError` already.
       if (error && onError) this.#report(error);
       const recall: TaskRecall = { id, entries: entries.map((entry) => entry.id), control };
@@ -130,7 +148,7 @@ export class Tasks {
       if (scores) recall.scores = scores;
       if (suggestion !== undefined) recall.suggestion = suggestion;
       if (error) recall.error = error.message;
-      return { scope, unit, text, recall };
+      return { scope, unit, text, instructions, tools: describedIn(offer), recall };
     } catch (error) {
       this.#report(error);
       const recall = { id, entries: [], control: false, error: messageOf(error) };
@@ -139,12 +157,16 @@ export class Tasks {
   }
 
   /** Follows every step, since no step knows that it is the last. It does not hold up the reply. */
-  record({ recall, scope, unit, refused }: Task, prompt: readonly PromptMessage[], reply: readonly Part[]): void {
+  record(
+    { recall, scope, unit, tools, refused }: Task,
+    prompt: readonly PromptMessage[],
+    reply: readonly Part[],
+  ): void {
     // A try in which the agent did nothing must not replace an earlier try's answer.
     if (refused || (reply.length === 0 && taskIndex(prompt) === prompt.length - 1)) return;
     const chat = [...prompt, { role: 'assistant' as const, content: reply }];
     const write = async (): Promise<void> =>
-      this.memory.record(recall.id, { scope, unit, transcript: toTranscript(chat) });
+      this.memory.record(recall.id, { scope, unit, tools, transcript: toTranscript(chat) });
     write().catch((error) => this.#report(error));
   }
 

@@ -1,10 +1,12 @@
-// Puts versions' adapters into a running engine, so that one copy of the model serves them all.
+// Puts versions' adapters into a running engine, so that one copy of the model serves them all, and keeps
+// their instructions at hand.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { RunError } from '../core/errors.js';
+import { type Instructions, instructionsOf } from '../core/instructions.js';
 import type { Context } from '../memory/context.js';
 import { digestOf } from '../memory/units.js';
-import { BASE, type Version } from '../memory/versions/types.js';
+import { BASE, fingerprintOf, type Version } from '../memory/versions/types.js';
 import { ADAPTER_CONFIG, ADAPTER_WEIGHTS } from '../models/local/files.js';
 import { PRIVATE_FILE } from '../platform/files.js';
 import type { Policy } from '../runs/policy.js';
@@ -30,6 +32,7 @@ export async function writeAdapter(folder: string, files: Record<string, Uint8Ar
 /** A version that is ready to answer. The base version has no adapter. */
 export interface Loaded extends Pick<Version, 'weights'> {
   adapter?: string;
+  instructions?: Instructions;
   /** Keeps it loaded until what this returns is called, for work that goes on after its response has begun. */
   hold?(): () => void;
 }
@@ -80,13 +83,13 @@ export class Adapters {
     for (const [key, held] of this.held) {
       // A scope that was forgotten and begun again uses the same ids.
       const isKept = versions.some(
-        ({ id, createdAt, weights }) => id === held.id && createdAt === held.createdAt && weights,
+        (version) => version.id === held.id && version.createdAt === held.createdAt && fingerprintOf(version),
       );
       const isOver = (held.scope === scope && !isKept) || this.context.now() - held.usedAt > IDLE_MS;
       if (!isOver || held.users > 0) continue;
       this.held.delete(key);
-      const { adapter = '' } = await held.loading;
-      await this.engine.setAdapter?.(adapter, undefined);
+      const { adapter } = await held.loading;
+      if (adapter) await this.engine.setAdapter?.(adapter, undefined);
     }
   }
 
@@ -102,8 +105,9 @@ export class Adapters {
     const [{ store, now }, adapter] = [this.context, `version_${++this.count}_`];
     const read = async (): Promise<Loaded> => {
       const version = (await store.versions({ scope })).find((one) => one.id === id);
-      await loadAdapter(this.engine, adapter, await store.versionFiles({ scope, id }));
       held.createdAt = version?.createdAt;
+      if (version?.instructions) return { instructions: instructionsOf(version.instructions.rules) };
+      await loadAdapter(this.engine, adapter, await store.versionFiles({ scope, id }));
       return { adapter, weights: version?.weights, hold: () => this.hold(held) };
     };
     const held: Held = { scope, id, loading: read(), users: 0, usedAt: now() };

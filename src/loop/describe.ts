@@ -2,6 +2,7 @@
 import { InputError, suggest } from '../core/errors.js';
 import { counted } from '../core/text.js';
 import { DEFAULT_SCOPE } from '../memory/input.js';
+import { instructionsFile } from '../memory/instructions/files.js';
 import { FATES, type Version } from '../memory/versions/types.js';
 
 const percent = (share: number): string => `${Math.round(100 * share)}%`;
@@ -28,13 +29,24 @@ export function describeVersion(version: Version): string {
   const { id, scope, status, share, fate } = version;
   const why = fate ? `: ${FATES[fate]}` : '';
   const states = {
-    candidate: `is being trained on ${counted(examplesOf(version), 'example')}`,
+    candidate: version.awaitsApproval
+      ? `waits for approval. \`seasoned versions show ${id}\` shows it, and \`seasoned versions approve ${id}\` starts its canary`
+      : `is being trained on ${counted(examplesOf(version), 'example')}`,
     canary: `is in its canary, with ${percent(share)} of the traffic`,
     live: `is live${why}`,
     retired: 'has retired',
     rejected: `was rejected${why}`,
   };
   return `${id}${scope === DEFAULT_SCOPE ? '' : ` of the scope ${JSON.stringify(scope)}`} ${states[status]}.${figuresOf(version)}`;
+}
+
+/** Its instructions as Markdown, with their changes from its parent's. */
+export function instructionsFileOf(
+  { instructions, parent }: Version,
+  versions: readonly Version[],
+): string | undefined {
+  const before = versions.find(({ id }) => id === parent)?.instructions?.rules;
+  return instructions && instructionsFile(instructions.rules, { before });
 }
 
 export function versionNamed(versions: readonly Version[], id: string, scope: string): Version {

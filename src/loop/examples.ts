@@ -16,7 +16,8 @@ import type { Logged } from '../memory/versions/store.js';
 /** Whose word a chat is. Nothing is imitated of a `failure`, and an `unrated` one only by a student. */
 export type Source = 'correction' | 'reward' | 'memory' | 'unrated' | 'failure';
 
-export interface Example extends Pick<Logged, 'key' | 'unit' | 'task' | 'version' | 'byStudent' | 'isShared'> {
+export interface Example
+  extends Pick<Logged, 'key' | 'unit' | 'task' | 'version' | 'byStudent' | 'isShared' | 'feedback'> {
   source: Source;
   /** Its assistant's turns are the right ones, unless it is a failure. */
   chat: Conversation['messages'];
@@ -68,7 +69,23 @@ export function exampleOf(logged: Logged, successReward: number, inferred?: stri
   const uncorrected = hasFailed ? 'failure' : verdict ? 'reward' : 'unrated';
   const source = correct === undefined ? uncorrected : logged.correction === undefined ? 'memory' : 'correction';
   const choices = offered?.includes(at(chat, turn).content) ? offered : undefined;
-  return { key, unit, task, version, byStudent, isShared, source, chat, tools, offered, choices, turn, served };
+  const { feedback } = logged;
+  return {
+    key,
+    unit,
+    task,
+    version,
+    byStudent,
+    isShared,
+    feedback,
+    source,
+    chat,
+    tools,
+    offered,
+    choices,
+    turn,
+    served,
+  };
 }
 
 /** What the model reads before the turn that is judged. */

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import type { Context } from '../memory/context.js';
 import type { Version } from '../memory/versions/types.js';
 import { holderOf, namesIn } from '../platform/files.js';
+import { isUnfinished } from './learning.js';
 
 const ROUND = /^round-[a-zA-Z\d]+-v\d+$/;
 /** The folders of so many finished rounds are kept for each scope, for their curves. */
@@ -26,7 +27,7 @@ export async function sweepWeights({ store }: Context, out: string): Promise<voi
   if (idle.length === 0) return;
   // Read after the folders were, so that none is newer than this list.
   const versions = await store.versions({ scope: undefined });
-  const needed = new Set(versions.map(({ status, trainedOn }) => status === 'candidate' && trainedOn?.run));
+  const needed = new Set(versions.map((version) => isUnfinished(version) && version.trainedOn?.run));
   for (const name of idle) if (!needed.has(name)) await remove(join(out, name, 'checkpoints'));
 }
 
@@ -34,5 +35,5 @@ export async function sweepWeights({ store }: Context, out: string): Promise<voi
 export async function pruneRounds(out: string, versions: readonly Version[]): Promise<void> {
   const names = new Set(await namesIn(out));
   for (const { trainedOn } of versions.slice(0, -KEPT_ROUNDS))
-    if (trainedOn && names.has(trainedOn.run)) await remove(join(out, trainedOn.run));
+    if (trainedOn?.run && names.has(trainedOn.run)) await remove(join(out, trainedOn.run));
 }

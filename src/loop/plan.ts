@@ -3,6 +3,7 @@ import { at, clamp, groupBy, mean } from '../core/arrays.js';
 import type { Context } from '../memory/context.js';
 import type { Memory } from '../memory/types.js';
 import type { Logged, RoundDraft, RoundPlan } from '../memory/versions/store.js';
+import type { VersionKind } from '../memory/versions/types.js';
 import { canJudge, classOf, type Example, exampleOf, type Source } from './examples.js';
 import { safeToTrain } from './privacy.js';
 import { FEWEST_EXAMPLES, type LoopSettings } from './settings.js';
@@ -22,6 +23,12 @@ const SURE = 0.6;
 /** Rated units for a canary. To show that a student is as good as its teacher, to within 2 points, takes thousands. */
 export const PATIENCE = { least: 300, most: 2000, student: 12_000 };
 
+type Kind = Exclude<VersionKind, 'base'>;
+
+/** Weights learn their examples by heart, so those must be safe. Instructions are checked once written, and need scores. */
+const fitFor = (kind: Kind, examples: readonly Example[]): Example[] =>
+  kind === 'weights' ? safeToTrain(examples) : examples.filter(canJudge);
+
 export interface Planning {
   memory: Memory;
   context: Context;
@@ -29,6 +36,8 @@ export interface Planning {
   settings: LoopSettings;
   fingerprint: string;
   isStudent: boolean;
+  /** Default `weights`. */
+  kind?: Kind;
   /** The newest recall that may be trained on. */
   trainTo?: number;
   signal?: AbortSignal;
@@ -77,7 +86,11 @@ const placeOf = (example: Example): number | undefined =>
   example.source === 'memory' ? example.offered?.indexOf(classOf(example) ?? '') : undefined;
 
 /** A canary's terms must not depend on its own outcomes, so they come from the traffic before it. */
-function termsOf(logged: readonly Logged[], trained: number, { settings, isStudent }: Planning): RoundPlan['terms'] {
+export function termsOf(
+  logged: readonly Logged[],
+  trained: number,
+  { settings, isStudent }: Pick<Planning, 'settings' | 'isStudent'>,
+): RoundPlan['terms'] {
   const { unratedReward } = settings;
   const delays = logged.flatMap(({ delayMs }) => delayMs ?? []).sort((left, right) => left - right);
   const rewards = logged.flatMap(({ reward }) => reward ?? unratedReward ?? []);
@@ -93,7 +106,7 @@ function termsOf(logged: readonly Logged[], trained: number, { settings, isStude
 
 /** A draft, or else how many examples there are to train on, which is too few. */
 export async function planRound(planning: Planning): Promise<RoundDraft | { usable: number }> {
-  const { context, scope, settings, isStudent, fingerprint, trainTo } = planning;
+  const { context, scope, settings, isStudent, fingerprint, trainTo, kind = 'weights' } = planning;
   const examplesOf = (rows: readonly Logged[]): Example[] =>
     rows.flatMap((row) => exampleOf(row, context.settings.successReward) ?? []);
   // The second read finds rated recalls that a flood of unrated ones would hide.
@@ -121,7 +134,7 @@ export async function planRound(planning: Planning): Promise<RoundDraft | { usab
   const earlier = (rows === logged ? recent : usable(rows)).filter(({ key }) => key < end);
 
   const taught = earlier.filter((one) => one.source === 'correction' || one.source === 'reward' || isTeachers(one));
-  const found = safeToTrain(taught.slice(0, settings.roundExamples));
+  const found = fitFor(kind, taught.slice(0, settings.roundExamples));
   let held = Math.min(taught.length, settings.roundExamples) - found.length;
   const rowOf = new Map(rows.map((row) => [row.key, row]));
   for (const example of earlier.filter((one) => ['failure', 'unrated'].includes(one.source) && !isTeachers(one))) {
@@ -130,13 +143,13 @@ export async function planRound(planning: Planning): Promise<RoundDraft | { usab
     if (inferred && inferred.source === 'memory') found.push(inferred);
   }
   // Just what `examplesIn` will give, or a round could give up its plan as soon as it began, again and again.
-  const train = safeToTrain(found);
+  const train = fitFor(kind, found);
   held += found.length - train.length;
   if (train.length < FEWEST_EXAMPLES * (1 - HELD_OUT.share)) return { usable: train.length };
 
   const counted = (source: Source): number => train.filter((example) => example.source === source).length;
   return {
-    kind: 'weights',
+    kind,
     readTo: at(logged, 0).key,
     plan: {
       fingerprint,
@@ -151,7 +164,7 @@ export async function planRound(planning: Planning): Promise<RoundDraft | { usab
       inferred: counted('memory'),
       unrated: counted('unrated'),
       units: unitsIn(train),
-      private: held,
+      private: kind === 'weights' ? held : 0,
     },
   };
 }
@@ -161,6 +174,7 @@ export async function examplesIn(
   context: Context,
   scope: string,
   plan: RoundPlan,
+  kind: Kind = 'weights',
 ): Promise<Record<'train' | 'test', Example[]>> {
   const inferred = new Map(plan.train.map(({ key, choice }) => [key, choice]));
   const load = async (keys: readonly number[]): Promise<Example[]> =>
@@ -171,5 +185,5 @@ export async function examplesIn(
       );
     });
   const train = (await load([...inferred.keys()])).filter(({ source }) => source !== 'failure');
-  return { train: safeToTrain(train), test: await load(plan.test) };
+  return { train: fitFor(kind, train), test: await load(plan.test) };
 }

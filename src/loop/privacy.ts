@@ -69,7 +69,7 @@ function particularsOf({ chat, choices, source, turn, isShared }: Example, close
 }
 
 /** A stranger who sends one message three times is not three people. */
-const witnessOf = ({ unit, chat }: Example): string | undefined =>
+export const witnessOf = ({ unit, chat }: Example): string | undefined =>
   isAnonymous(unit) ? chat.find(({ role }) => role === 'user')?.content : unit;
 
 /** Those offered to three units, or to all where there are fewer. Any other may be from one person's list of contacts. */

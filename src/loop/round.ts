@@ -1,93 +1,21 @@
-// One round: plans a candidate, or takes over one that was left unfinished, trains it, and puts it through the offline gate.
+// One round: plans a candidate, or takes over one that was left unfinished, and has it made and tested under a lease.
 import { randomUUID } from 'node:crypto';
-import { join } from 'node:path';
-import { withCleanUp } from '../core/errors.js';
-import type { Context } from '../memory/context.js';
 import { processName } from '../memory/store/sql/lessons.js';
-import type { Memory } from '../memory/types.js';
 import type { RoundPlan, RoundResult, StoredVersion } from '../memory/versions/store.js';
-import { BASE, HARMFUL } from '../memory/versions/types.js';
-import type { LocalModel } from '../models/local/model.js';
-import { findPolicy, type ModelOptions } from '../runs/policy.js';
-import { type GivenRunSettings, resolveRunSettings } from '../runs/settings.js';
-import { Adapters, loadAdapter } from './adapters.js';
+import { BASE } from '../memory/versions/types.js';
 import { pruneRounds, sweepWeights } from './folders.js';
-import { examplesIn, planRound } from './plan.js';
-import { budgetOf, type LoopSettings } from './settings.js';
-import { trainAdapter } from './training.js';
-import { tryCandidate } from './trial.js';
+import { isUnfinished, type Learning, liveIn } from './learning.js';
+import { planRound } from './plan.js';
 
 /** A worker that has been silent for this long has lost its round. */
 const LEASE_MS = 120_000;
 
-/** All that rounds need, whichever scope they are in. */
-export interface Learning extends Pick<ModelOptions, 'device' | 'onProgress' | 'signal'> {
-  memory: Memory;
-  context: Context;
-  /** The local model that is trained, as it is found and as versions name it. */
-  model: { source: string; name: string; fingerprint: string };
-  /** The hosted model whose student it is. */
-  teacher?: string;
-  trainer?: string;
-  /** The folder of the rounds' runs. */
-  out: string;
-  seed: number;
-  settings: LoopSettings;
-  /** Those that the model is served with. */
-  runSettings?: GivenRunSettings;
-}
-
-export const liveIn = (versions: readonly StoredVersion[]) => versions.find(({ status }) => status === 'live');
-
-/** What the students that are live have lost so far comes off the next one's margin. */
-function marginLeft({ margin }: LoopSettings, versions: readonly StoredVersion[]): number {
-  const byId = new Map(versions.map((version) => [version.id, version]));
-  const liftOf = (version?: StoredVersion): number =>
-    version ? (version.lift?.mean ?? 0) + liftOf(byId.get(version.parent ?? '')) : 0;
-  return Math.max(margin + Math.min(liftOf(liveIn(versions)), 0), 0);
-}
-
+/** Each kind's code is loaded only now, as most servers run no round. */
 async function make(learning: Learning, candidate: StoredVersion, plan: RoundPlan): Promise<RoundResult | undefined> {
-  const { memory, context, model, teacher, settings, device, onProgress, signal } = learning;
-  const [{ scope }, { loraRank, loraAlpha, trainerModel, learningRate, errorRate }] = [candidate, settings];
-  const examples = await examplesIn(context, scope, plan);
-  if (plan.fingerprint !== model.fingerprint || examples.train.length < plan.train.length / 2) return undefined;
-  const runSettings = { ...learning.runSettings, threads: budgetOf(settings).threads };
-  const options = { model: model.source, device, onProgress, signal };
-  const files = await trainAdapter(examples, {
-    ...{ ...options, trainer: learning.trainer, seed: learning.seed, learningRate, passes: settings.passes },
-    runSettings: { ...runSettings, finetune: 'lora', loraRank, loraAlpha, trainerModel },
-    out: join(learning.out, candidate.trainedOn?.run ?? candidate.id),
-  });
-
-  const versions = await context.store.versions({ scope });
-  const live = liveIn(versions);
-  const id = live?.weights?.fingerprint === model.fingerprint ? live.id : BASE;
-  // Erasure cannot wait for a canary, so a replacement may learn only from what has passed one before.
-  const isReplacement = Boolean(live?.needsReplacing && candidate.trainedTo <= live.trainedTo);
-  const { offline, fate, ...use } = await withCleanUp(async (defer) => {
-    const policy = await (await findPolicy(options, resolveRunSettings(runSettings))).start(learning.seed);
-    defer(policy.close);
-    await loadAdapter(policy, 'candidate', files);
-    const trying = {
-      ...examples,
-      memory,
-      scope,
-      teacher,
-      signal,
-      adapter: 'candidate',
-      model: policy.model as LocalModel,
-    };
-    return new Adapters(context, policy).with(scope, id, (loaded) =>
-      tryCandidate({ ...trying, live: { ...loaded, id }, isReplacement, margin: settings.margin }),
-    );
-  });
-  const replaces = isReplacement && !(fate && [...HARMFUL, 'unsure'].includes(fate));
-  const margin = teacher === undefined ? 0 : marginLeft(settings, versions);
-  return {
-    weights: { model: model.name, fingerprint: model.fingerprint, ...use },
-    ...{ files, offline, fate: replaces ? 'replacement' : fate, terms: { ...plan.terms, errorRate, margin } },
-  };
+  const result = learning.hosted
+    ? await (await import('./instructions/round.js')).makeInstructions(learning, candidate, plan)
+    : await (await import('./weights.js')).makeWeights(learning, candidate, plan);
+  return result && { ...result, needsApproval: learning.settings.approval };
 }
 
 /** `usable` says that the log had too few examples, and `isBusy` that another process has the round. */
@@ -104,6 +32,7 @@ export async function runRound(learning: Learning, scope: string, before: readon
     const draft = await planRound({
       ...{ memory, context, scope, settings, fingerprint: model.fingerprint, signal: learning.signal },
       isStudent: teacher !== undefined,
+      kind: learning.hosted ? 'instructions' : 'weights',
       trainTo: live?.needsReplacing ? live.trainedTo : undefined,
     });
     if ('usable' in draft) return draft;
@@ -116,7 +45,8 @@ export async function runRound(learning: Learning, scope: string, before: readon
     const candidate = (await store.versions({ scope })).find((version) => version.id === id);
     if (!plan || !candidate) return { isBusy: true };
     const lost = new AbortController();
-    const renew = () => store.holdRound({ ...lease(), id }).then((held) => held ?? lost.abort(), context.report);
+    const hold = (ms?: number) => store.holdRound({ ...lease(ms), id, writerTokens: plan.writerTokens });
+    const renew = () => hold().then((held) => held ?? lost.abort(), context.report);
     const renewing = setInterval(renew, LEASE_MS / 12);
     try {
       const signal = AbortSignal.any([lost.signal, ...(learning.signal ? [learning.signal] : [])]);
@@ -124,7 +54,7 @@ export async function runRound(learning: Learning, scope: string, before: readon
     } catch (error) {
       if (lost.signal.aborted) return { id };
       clearInterval(renewing);
-      await store.holdRound({ ...lease(0), id }).catch(context.report);
+      await hold(0).catch(context.report);
       throw error;
     } finally {
       clearInterval(renewing);
@@ -132,12 +62,13 @@ export async function runRound(learning: Learning, scope: string, before: readon
     return { id };
   }
 
-  const begun = before.find(({ status }) => status === 'candidate') ?? (await begin(before));
+  const begun = before.find(isUnfinished) ?? (await begin(before));
   const end =
     'id' in begun ? await work(begun.id).finally(() => sweepWeights(context, out).catch(context.report)) : begun;
   const after = await store.versions({ scope });
   // Only a version that was marked before the round began has had its chance of a replacement.
-  const hasTried = 'usable' in end || ('id' in end && after.some(({ id, offline }) => id === end.id && offline));
+  const made = after.find(({ id }) => 'id' in end && id === end.id);
+  const hasTried = 'usable' in end || made?.offline || made?.fate === 'no-edit';
   if (hasTried && liveIn(before)?.needsReplacing && liveIn(before)?.id === liveIn(after)?.id)
     await store.withdrawLive({ scope, now: now() });
   await pruneRounds(out, after);

@@ -5,12 +5,13 @@ import type { OnProgress } from '../core/progress.js';
 import type { Context } from '../memory/context.js';
 import { DAY_MS } from '../memory/store/retention.js';
 import type { StoredVersion } from '../memory/versions/store.js';
-import { BASE } from '../memory/versions/types.js';
+import { BASE, fingerprintOf } from '../memory/versions/types.js';
 import type { Adapters } from './adapters.js';
 import { describeVersion, examplesOf } from './describe.js';
 import { sweepWeights } from './folders.js';
 import { foreignCanary, newExamples, wasCutShort } from './improve.js';
-import { type Learning, liveIn, runRound } from './round.js';
+import { isUnfinished, type Learning, liveIn } from './learning.js';
+import { runRound } from './round.js';
 import { budgetOf, type LoopSettings } from './settings.js';
 
 const TICK_MS = 1000;
@@ -123,13 +124,13 @@ export class Schedule {
     await store.advanceCanary({ scope, now: now() });
     const versions = await store.versions({ scope });
     const [last, live] = [versions.at(-1), liveIn(versions)];
-    const state = `${last?.id} ${last?.status}`;
+    const state = `${last?.id} ${last?.status} ${last?.awaitsApproval}`;
     if (last && watched.told !== undefined && watched.told !== state)
       this.onProgress({ kind: 'note', message: describeVersion(last) });
     const foreign = last && this.learning && watched.told !== state && foreignCanary(last, this.learning);
     if (foreign) this.onProgress({ kind: 'warning', message: foreign });
     if (watched.told !== state && watched.told !== undefined) this.sweptAt = -Infinity;
-    Object.assign(watched, { told: state, live: live?.weights?.fingerprint === this.fingerprint ? live.id : BASE });
+    Object.assign(watched, { told: state, live: live && fingerprintOf(live) === this.fingerprint ? live.id : BASE });
     await this.adapters.tidy(scope, versions);
 
     if (this.round?.scope !== scope && (await this.isDue(scope, watched, versions))) this.due.set(scope, versions);
@@ -143,8 +144,8 @@ export class Schedule {
     const last = versions.at(-1);
     if (watched.wanted && this.context.now() > watched.wanted.until) watched.wanted = undefined;
     if (!this.learning || performance.now() < (watched.retryAt ?? 0)) return false;
-    if (last?.status === 'candidate' || liveIn(versions)?.needsReplacing) return true;
-    if (last?.status === 'canary') return false;
+    if (isUnfinished(last) || liveIn(versions)?.needsReplacing) return true;
+    if (last?.status === 'canary' || last?.awaitsApproval) return false;
     const usual = wasCutShort(versions) ? 0 : outcomesWanted(last, this.context.now(), this.learning.settings);
     const wanted = Math.ceil(Math.max(usual, watched.wanted?.count ?? 0));
     if (wanted === Infinity) return false;
@@ -154,7 +155,8 @@ export class Schedule {
   private async learn(learning: Learning, scope: string, versions: readonly StoredVersion[]): Promise<void> {
     const [{ signal }, started, watched] = [this.stop, performance.now(), this.scopes.get(scope) as Watched];
     // A server's log is no place for a run's bars and notes.
-    const onProgress: OnProgress = () => {};
+    // A writer that is a person must still be told where the request is.
+    const onProgress: OnProgress = (event) => void (learning.hosted && event.kind !== 'work' && this.onProgress(event));
     try {
       const end = await runRound({ ...learning, onProgress, signal }, scope, versions);
       watched.failures = 0;
@@ -173,9 +175,8 @@ export class Schedule {
       if (!signal.aborted) this.onProgress({ kind: 'warning', message });
     }
     watched.isStirred = true;
-    await sleep(budgetOf(learning.settings).rest * (performance.now() - started), undefined, { signal }).catch(
-      () => {},
-    );
+    const rest = learning.hosted ? 0 : budgetOf(learning.settings).rest;
+    await sleep(rest * (performance.now() - started), undefined, { signal }).catch(() => {});
     this.round = undefined;
     watched.isStirred = true;
   }

@@ -1,6 +1,7 @@
 // The settings of the loop: when it trains, what it may spend, and what its gate demands.
 import { availableParallelism } from 'node:os';
 import { z } from 'zod';
+import { searchSettings } from '../memory/instructions/search.js';
 import { runSettings } from '../runs/settings.js';
 
 /** Fewer examples than this leave too few both to train on and to test. */
@@ -20,6 +21,7 @@ export const loopSettings = z.object({
     .max(1)
     .optional()
     .describe('What a reply that nobody rates earns in a canary: 1 where users only complain. Default: it is left out'),
+  approval: z.boolean().default(false).describe("A candidate's canary waits for `seasoned versions approve`"),
   firstRound: z.int().min(FEWEST_EXAMPLES).default(240).describe('Outcomes before a server begins its first round'),
   roundExamples: z
     .int()
@@ -34,6 +36,8 @@ export const loopSettings = z.object({
     .optional()
     .describe("The highest rate of a round; by default, it follows the model's size"),
   ...runSettings.pick({ loraRank: true, loraAlpha: true, trainerModel: true }).shape,
+  roundSteps: z.int().min(1).default(12).describe('The most steps of edits in a round of instructions'),
+  ...searchSettings.shape,
 });
 
 export type LoopSettings = z.output<typeof loopSettings>;

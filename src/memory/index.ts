@@ -1,5 +1,6 @@
 // The exports of `seasoned/memory`.
 export { InputError } from '../core/errors.js';
+export { type Instructions, type Rule, withInstructions } from '../core/instructions.js';
 export type { Embedder, Message, Model } from '../core/model.js';
 export { toModel } from '../models/open.js';
 export { openMemory } from './open.js';

@@ -164,6 +164,9 @@ export function createMemory(context: Context): Memory {
       return { ...summary, ...(withholding !== undefined && { withholding }), ...liftOf(draws) };
     }),
     versions: method((options = {}) => versionsIn(context, scopeIn(options, 'versions'))),
+    approve: method((id, options = {}) =>
+      store.approve({ id: versionId(id), scope: scopeIn(options, 'approve'), now: now() }),
+    ),
     promote: method((id, options = {}) =>
       store.promote({ id: versionId(id), scope: scopeIn(options, 'promote'), now: now() }),
     ),

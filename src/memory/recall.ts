@@ -164,15 +164,22 @@ export class PendingRecall {
     try {
       const ms = this.request.deadlineMs ?? this.context.deadlineMs;
       const deadline = Number.isFinite(ms) ? performance.now() + EMBEDDING_SHARE * ms : undefined;
-      return await within(ms, 'A recall', (signal) => this.recall(task, SPARE_SHARE * ms, { signal, deadline }));
+      const work = (signal: AbortSignal) => this.recall(task, SPARE_SHARE * ms, { signal, deadline });
+      return this.instructed(await within(ms, 'A recall', work));
     } catch (cause) {
       if (cause instanceof ReusedId) throw cause;
       // An expired key or a damaged file is an InputError, and must no more stop the agent than any other failure.
       const error = toError(cause);
       this.context.report(error);
       onRepair(this.saveAsEmpty());
-      return { id: this.name.id, control: this.arm.control, version: this.version, entries: [], text: '', error };
+      const { name, arm, version } = this;
+      return this.instructed({ id: name.id, control: arm.control, version, entries: [], text: '', error });
     }
+  }
+
+  private instructed(recall: Recall): Recall {
+    const { version, instructions } = this.assignment ?? {};
+    return instructions && version === recall.version ? { ...recall, instructions } : recall;
   }
 
   private async recall(given: string, spareMs: number, options: EmbedOptions): Promise<Recall> {

@@ -1,5 +1,6 @@
 // The memory's public types. docs/reference/memory.md describes them in use.
 
+import type { Instructions } from '../core/instructions.js';
 import type { Message, ToolCall, ToolDescriptions } from '../core/model.js';
 import type { Score } from '../core/statistics.js';
 import type { EmbedderSource, ModelSource } from '../models/open.js';
@@ -118,6 +119,8 @@ export interface Recall extends SearchResult {
   control: boolean;
   /** The version that is to answer: `base`, unless one was trained for its `model`. Absent if the store failed. */
   version?: string;
+  /** Those of that version, if it has any. `withInstructions` puts them into a chat. */
+  instructions?: Instructions;
   /** Set when it is empty because the store or the embedder failed, or missed the deadline. */
   error?: Error;
 }
@@ -157,7 +160,7 @@ export interface RecallOptions extends FindOptions {
   conversation?: string;
   /** With false, only a choice that has worked is suggested, as suits tools that have effects. */
   explore?: boolean;
-  /** The model that will answer, if the caller can run the adapters that were trained for it. `version` then says which. */
+  /** The model that will answer, if the caller can apply the adapters or instructions that were made for it. `version` says which. */
   model?: string;
   /** Keeps a chat with no `conversation` on one version: the id of its last recall, or else its user's earlier messages. */
   follows?: string | readonly string[];
@@ -346,6 +349,8 @@ export interface Memory {
   report(options?: ScopeFilter & { limit?: number; since?: Date | string }): Promise<MemoryReport>;
   /** A scope's versions, oldest first. One that has had no round has only `base`. */
   versions(options?: Scoped): Promise<Version[]>;
+  /** Starts the canary of a candidate that waits for a person's approval. */
+  approve(id: string, options?: Scoped): Promise<void>;
   /** Makes a version live, whatever the gate said of it. */
   promote(id: string, options?: Scoped): Promise<void>;
   /** Rejects a canary or the live version, or goes back to a retired one. By default it is the canary, or else the live one. */

@@ -11,7 +11,7 @@ import { erl } from './erl.js';
 import { evolvingRl } from './evolving-rl/index.js';
 import { grpo } from './grpo.js';
 import { cloning, dqfd, hgDagger, iddqn } from './iddqn/index.js';
-import { instructions } from './instructions/index.js';
+import { instructions } from './instructions.js';
 import { memrl, memrlPaper, noMemory, similarityOnly } from './memrl.js';
 import { revolve, revolveBestOfN, revolveFixedReward, revolveGreedy } from './revolve/index.js';
 import { sft } from './sft.js';

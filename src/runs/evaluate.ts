@@ -2,13 +2,15 @@
 
 import type { SplitName, Task } from '../core/environment.js';
 import { withCleanUp } from '../core/errors.js';
+import { readText } from '../data/text.js';
+import { parseInstructions } from '../memory/instructions/files.js';
 import { temporaryFolder } from '../platform/files.js';
 import type { Notes } from '../rollout/attempt.js';
 import { type Evaluation, runEvaluation } from './evaluation.js';
 import type { Checkpoint } from './folder/folder.js';
 import type { RunRecord } from './folder/format.js';
-import { guidedBy, notesFromOthers, recallingBy, type Searchable } from './memory.js';
-import { hasPolicy, type Method } from './method.js';
+import { guidedBy, instructed, notesFromOthers, recallingBy, type Searchable } from './memory.js';
+import { hasPolicy, type Learner, type Method } from './method.js';
 import { checkLessonOptions, type SharedOptions } from './options.js';
 import { findPolicy } from './policy.js';
 import { checkSeed, resolveRunSettings } from './settings.js';
@@ -21,6 +23,8 @@ export interface EvaluateOptions<Given = unknown> extends SharedOptions<Given> {
   split?: SplitName;
   /** From `openMemory`. Each task is shown what it has from other tasks, and it learns nothing. */
   memory?: Searchable;
+  /** Rules and examples for every task: a file as `export --as instructions` writes it, or with a rule on each line. */
+  instructions?: string;
 }
 
 /** A method as a run left it. */
@@ -49,6 +53,14 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
   const environment = worldFor(learnt?.method.definition, options.environment);
   const opened = withTestSplit(await openEnvironment({ ...options, environment }), onProgress);
   const tasks = fixedSample(tasksOf(opened, split), settings.testTasks);
+  const file = options.instructions;
+  const rules = file === undefined ? [] : parseInstructions(await readText(file), file);
+  const instructing = (evaluate?: Learner['evaluate']): Pick<Learner, 'evaluate'> => ({
+    evaluate(attempts, context) {
+      const given = attempts.map((attempt) => instructed(attempt, rules));
+      return evaluate?.(given, context) ?? context.rollout(given);
+    },
+  });
   // Evolved programs run without the model that wrote them.
   const source = learnt && !hasPolicy(learnt.method.definition) ? undefined : await findPolicy(options, settings);
 
@@ -69,7 +81,7 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
       return runEvaluation({ ...plan, learner });
     }
     const shown = memory ?? skills;
-    if (!shown) return runEvaluation(plan);
+    if (!shown) return runEvaluation({ ...plan, learner: instructing() });
     const counts = { recalled: 0, overlap: 0 };
     const notesFor = async (task: Task, choices?: readonly string[]): Promise<Notes> => {
       const { overlaps, ...notes } = await notesFromOthers(shown, task, choices);
@@ -78,6 +90,6 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
       return notes;
     };
     const evaluate = memory ? recallingBy(notesFor) : guidedBy(async (task) => (await notesFor(task)).text);
-    return { ...(await runEvaluation({ ...plan, learner: { evaluate } })), ...counts };
+    return { ...(await runEvaluation({ ...plan, learner: instructing(evaluate) })), ...counts };
   });
 }

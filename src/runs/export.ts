@@ -8,7 +8,8 @@ import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { type ExportedProgram, fittestOf } from '../evolution/export.js';
-import { pooled, SKILL_FILE, skillFiles } from '../memory/lessons/skill-folders.js';
+import { instructionsSkill, parseInstructions } from '../memory/instructions/files.js';
+import { type Exported, pooled, SKILL_FILE, skillFiles } from '../memory/lessons/skill-folders.js';
 import { type GgufOptions, writeGguf } from '../models/gguf/index.js';
 import { toOpenAiMessage } from '../models/hosted/protocol.js';
 import { fitToWholeModel } from '../models/local/adapters.js';
@@ -23,7 +24,7 @@ async function checkEmpty(folder: string): Promise<void> {
     throw new InputError(`${folder} is not empty. Choose a new folder for --out.`);
 }
 
-async function writeNew(file: string, text: string | AsyncIterable<string>): Promise<void> {
+export async function writeNew(file: string, text: string | AsyncIterable<string>): Promise<void> {
   if (existsSync(file)) throw new InputError(`${file} already exists. Choose a new file for --out.`);
   await makeFolder(dirname(file));
   await writeWhole(file, text);
@@ -52,22 +53,35 @@ export async function exportGguf(run: RunFolder, options: Pick<GgufOptions, 'out
   await writeGguf({ ...options, model: path, thinking: settings.thinking === true });
 }
 
-/** Writes a run's lessons as Agent Skills folders, and returns how many. */
-export async function exportSkills(run: RunFolder, out: string, minUtility = 0): Promise<number> {
-  const { path, step } = await run.required('memory');
+/** Writes Agent Skills folders, and returns how many. */
+export async function writeSkills(out: string, skills: readonly Exported[]): Promise<number> {
   await checkEmpty(out);
-  const copy = await openCopy(path);
-  const all = pooled(
-    await Readable.from(copy.export())
-      .toArray()
-      .finally(() => copy.close()),
-  );
-  if (all.length === 0) throw new InputError(`${run.path}, whose result is step ${step}, has kept no lessons.`);
-  const files = skillFiles(all.filter(({ utility }) => utility >= minUtility));
-  if (files.size === 0) throw new InputError(`No lesson of ${run.path} has a utility of ${minUtility} or more.`);
   await claimFolder(out);
-  for (const [name, text] of files) await writeWhole(join(out, name, SKILL_FILE), text);
-  return files.size;
+  for (const [name, text] of skillFiles(skills)) await writeWhole(join(out, name, SKILL_FILE), text);
+  return skills.length;
+}
+
+/** Writes a run's rules as one skill, and its lessons as one each. */
+export async function exportSkills(run: RunFolder, out: string, minUtility = 0): Promise<number> {
+  const written = await run.saved('instructions');
+  const rules = written?.rules ? parseInstructions(await readFile(written.path, 'utf8'), written.path) : [];
+  const skills = rules.length > 0 ? [instructionsSkill(rules, (await run.readRecord()).environment.name)] : [];
+  const saved = written?.rules ? await run.saved('memory') : await run.required('memory');
+  const copy = saved && (await openCopy(saved.path));
+  const all = pooled(
+    copy
+      ? await Readable.from(copy.export())
+          .toArray()
+          .finally(() => copy.close())
+      : [],
+  );
+  if (skills.length + all.length === 0) {
+    const what = saved ? 'lessons' : 'rules';
+    throw new InputError(`${run.path}, whose result is step ${(saved ?? written)?.step}, has kept no ${what}.`);
+  }
+  skills.push(...all.filter(({ utility }) => utility >= minUtility));
+  if (skills.length === 0) throw new InputError(`No lesson of ${run.path} has a utility of ${minUtility} or more.`);
+  return writeSkills(out, skills);
 }
 
 /** Writes the run's instructions or its program, which for a population is the fittest. */

@@ -9,6 +9,7 @@ import { clamp } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
 import type { Episode, ScoredEpisode } from '../core/episode.js';
 import { InputError, messageOf, RunError } from '../core/errors.js';
+import { instructionsOf, type Rule, withInstructions } from '../core/instructions.js';
 import type { Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { oneLine } from '../core/text.js';
@@ -167,6 +168,19 @@ export async function notesFromOthers(memory: Searchable, task: Task, offered?: 
   const own = new Set(wordings.map(loosely));
   const mayLeak = overlapping.length > 1 || entries.some(({ intent }) => own.has(loosely(intent)));
   return mayLeak ? { text: '', overlaps: true } : { text, prior, overlaps: overlapping.length > 0 };
+}
+
+/** The attempt, with these rules in every one of its calls. */
+export function instructed(attempt: Attempt, rules: readonly Rule[]): Attempt {
+  if (rules.length === 0 || attempt.ask) return attempt;
+  const shown = instructionsOf(rules);
+  return {
+    ...attempt,
+    middleware: [
+      ...(attempt.middleware ?? []),
+      () => ({ reply: (request, next) => next({ ...request, messages: withInstructions(request.messages, shown) }) }),
+    ],
+  };
 }
 
 /** A learner's `evaluate` that shows each task its guidance. Tasks are looked up in turn, so that a seeded run repeats. */

@@ -113,7 +113,7 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
 
 export function addLoopCommands(program: Command, context: CommandContext): void {
   const loop = () => import('../serve/loop.js');
-  addCommand(program, 'improve', "read the canary, or train a candidate on a memory's log", [
+  addCommand(program, 'improve', "read the canary, or make a candidate from a memory's log", [
     'scope',
     ...embedding,
     'json',
@@ -124,6 +124,7 @@ export function addLoopCommands(program: Command, context: CommandContext): void
       filled,
     )
     .option('--student <model>', 'with a hosted model: the local one that learns from it', filled)
+    .option('--writer <model>', 'with a hosted model: the one that writes its instructions (default: --model)', filled)
     .option('--trainer <url>', 'a Tinker server to train on', filled)
     .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
     .option('--out <dir>', "the folder for the round's run (default: runs)", filled)
@@ -143,14 +144,28 @@ export function addLoopCommands(program: Command, context: CommandContext): void
   command('show <id>', 'what one was trained on, and its evidence').action(async (id, flags) =>
     (await loop()).showCommand(id, flags, context),
   );
+  command('add <file>', 'start the canary of instructions that you wrote or edited')
+    .requiredOption('--model <model>', 'the hosted model that they are for, as in openai:<name>', filled)
+    .option('--set <key=value>', 'change a setting of the loop; may be repeated', repeatedFilled)
+    .action(async (file, flags) => (await loop()).addCommand(file, flags, context));
+  command('approve <id>', 'start the canary of a candidate that waits for approval').action(async (id, flags) =>
+    (await loop()).versionsCommand(flags, context, { action: 'approve', id }),
+  );
   command('promote <id>', 'make one live, whatever the gate said').action(async (id, flags) =>
     (await loop()).versionsCommand(flags, context, { action: 'promote', id }),
   );
   command('rollback [id]', 'undo the canary or the live version, or go back to a retired one').action(
     async (id, flags) => (await loop()).versionsCommand(flags, context, { action: 'rollBack', id }),
   );
-  command('export <id>', "write one's adapter in PEFT's format, or a whole model for llama.cpp")
-    .addOption(new Option('--as <format>', 'the format (default: peft)').choices(['peft', 'gguf']))
+  command('export <id>', "write one's adapter, a whole model for llama.cpp, or its instructions")
+    .addOption(
+      new Option('--as <format>', 'the format (default: peft, or instructions)').choices([
+        'peft',
+        'gguf',
+        'instructions',
+        'skills',
+      ]),
+    )
     .requiredOption('--out <path>', 'where to write', filled)
     .addOption(precisionOption())
     .option('--thinking', 'with --as gguf: it was served with thinking, so leave that on')

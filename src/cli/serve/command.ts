@@ -213,10 +213,9 @@ export async function serveCommand(flags: ServeFlags, context: CommandContext): 
     served = await startModel?.();
     const trained = (await startStudent?.()) ?? served;
     if (trained !== served) defer(() => trained?.close?.());
-    const loop = { flags, teacher: student && plan.model?.name, settings: set.loop, onProgress: context.onProgress };
-    // A hosted model with no student has no versions, and need not load what trains them.
-    const versions =
-      memory && trained?.local && (await (await import('./versions.js')).followVersions(memory, trained.local, loop));
+    const loop = { flags, settings: set.loop, onProgress: context.onProgress };
+    const models = { local: trained?.local, hosted: isHosted ? plan.model : undefined };
+    const versions = memory && served && (await (await import('./versions.js')).followVersions(memory, models, loop));
     defer(() => versions?.schedule.close());
     const app = serveApp({
       model: served?.chat,

@@ -1,9 +1,12 @@
 import { resolve } from 'node:path';
 import { InputError, withCleanUp } from '../../core/errors.js';
+import { paragraphs } from '../../core/instructions.js';
+import { readText } from '../../data/text.js';
 import { writeAdapter } from '../../loop/adapters.js';
-import { describeVersion, examplesOf, versionNamed } from '../../loop/describe.js';
+import { describeVersion, examplesOf, instructionsFileOf, versionNamed } from '../../loop/describe.js';
 import { loopSettings } from '../../loop/settings.js';
 import { DEFAULT_SCOPE } from '../../memory/input.js';
+import { instructionsSkill } from '../../memory/instructions/files.js';
 import { contextOf } from '../../memory/memory.js';
 import { memorySettings } from '../../memory/settings.js';
 import type { Memory } from '../../memory/types.js';
@@ -11,6 +14,7 @@ import { FATES, type Version } from '../../memory/versions/types.js';
 import type { GgufOptions } from '../../models/gguf/index.js';
 import { fitToWholeModel } from '../../models/local/adapters.js';
 import { claimFolder, namesIn, temporaryFolder } from '../../platform/files.js';
+import { writeNew, writeSkills } from '../../runs/export.js';
 import type { CommandContext } from '../context.js';
 import { assign } from '../flags.js';
 import { embedderOf, type MemoryFlags, withMemory } from '../memory/store.js';
@@ -19,6 +23,7 @@ import { modelSettings } from './plan.js';
 
 interface LoopFlags extends MemoryFlags {
   student?: string;
+  writer?: string;
   trainer?: string;
   device?: string;
   out?: string;
@@ -50,6 +55,16 @@ export async function improveCommand(flags: LoopFlags & { model: string }, conte
   if (result.isWorse) process.exitCode = WORSE;
 }
 
+export async function addCommand(file: string, flags: LoopFlags & { model: string }, context: CommandContext) {
+  const { addInstructions } = await import('../../loop/instructions/add.js');
+  const [text, { loop: settings }] = [await readText(file), assign(flags.set, { loop: loopSettings })];
+  const version = await withMemory({ ...flags, model: undefined, set: [] }, context, {}, (memory) =>
+    addInstructions({ ...flags, memory, text, settings }, file),
+  );
+  if (flags.json) printJson(version);
+  else print(describeVersion(version));
+}
+
 function printVersions(versions: readonly Version[], { json }: LoopFlags): void {
   if (json) {
     for (const version of versions) printJson(version);
@@ -57,15 +72,13 @@ function printVersions(versions: readonly Version[], { json }: LoopFlags): void 
   }
   const rows = versions.map((version) => {
     const { id, kind, status, share, lift, fate, needsReplacing } = version;
-    const why = needsReplacing ? `${FATES.forgotten}, so the next round replaces it` : fate ? FATES[fate] : '';
+    const told = version.awaitsApproval ? 'it waits for approval' : fate ? FATES[fate] : '';
+    const why = needsReplacing ? `${FATES.forgotten}, so the next round replaces it` : told;
     const examples = version.trainedOn ? String(examplesOf(version)) : '-';
     return [id, kind, status, `${Math.round(100 * share)}%`, examples, formatScore(lift ?? undefined, true), why];
   });
   print(table([['id', 'kind', 'status', 'share', 'examples', 'lift (95% interval)', 'why'], ...rows]));
 }
-
-const versionIn = async (memory: Memory, id: string, scope = DEFAULT_SCOPE): Promise<Version> =>
-  versionNamed(await memory.versions({ scope }), id, scope);
 
 function detailsOf({
   kind,
@@ -73,6 +86,7 @@ function detailsOf({
   createdAt,
   decidedAt,
   weights,
+  instructions,
   trainedOn,
   offline,
   canary,
@@ -81,18 +95,20 @@ function detailsOf({
   const armOf = (name: 'canary' | 'live'): string | undefined =>
     canary &&
     `${canary[name].units} units, ${canary[name].rated} rated, mean reward ${canary[name].meanReward?.toFixed(3) ?? '-'}`;
+  const { model } = weights ?? instructions ?? {};
   const details = {
     Kind: kind,
     Parent: parent,
     Made: createdAt,
     Decided: decidedAt,
-    Model:
-      weights && plain(weights.student ? `${weights.model}, a student of ${weights.student.teacher}` : weights.model),
+    Model: weights?.student
+      ? plain(`${weights.model}, a student of ${weights.student.teacher}`)
+      : model && plain(model),
     "Other units' notes": weights && (weights.sharedNotes ? 'shown' : 'not shown, as it did better without them'),
     'Trained on':
       trainedOn &&
       `${trainedOn.corrections} corrections, ${trainedOn.rewarded} rewarded replies, ${trainedOn.inferred} of the memory's answers and ${trainedOn.unrated} of a teacher's, from ${trainedOn.units} units`,
-    'Left out as private': trainedOn && String(trainedOn.private),
+    'Left out as private': trainedOn && kind === 'weights' ? String(trainedOn.private) : undefined,
     Run: trainedOn?.run,
     'Offline gain': offline?.gain ? `${formatScore(offline.gain, true)} on ${offline.gain.n} examples` : undefined,
     'Its arm': armOf('canary'),
@@ -103,22 +119,33 @@ function detailsOf({
   return Object.entries(details).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]]));
 }
 
+/** With its instructions as a person reviews them, if it has any. */
+async function reviewed(
+  memory: Memory,
+  id: string,
+  scope = DEFAULT_SCOPE,
+): Promise<{ version: Version; file?: string }> {
+  const versions = await memory.versions({ scope });
+  const version = versionNamed(versions, id, scope);
+  return { version, file: instructionsFileOf(version, versions) };
+}
+
 export async function showCommand(id: string, flags: LoopFlags, context: CommandContext): Promise<void> {
-  const version = await withMemory(flags, context, {}, (memory) => versionIn(memory, id, flags.scope));
+  const { version, file } = await withMemory(flags, context, {}, (memory) => reviewed(memory, id, flags.scope));
   if (flags.json) printJson(version);
-  else print(`${describeVersion(version)}\n\n${table(detailsOf(version))}`);
+  else print(paragraphs(describeVersion(version), table(detailsOf(version)), file?.trim()));
 }
 
 /** Makes any change, and lists the versions as they then stand. */
 export async function versionsCommand(
   flags: LoopFlags,
   context: CommandContext,
-  change?: { action: 'promote'; id: string } | { action: 'rollBack'; id: string | undefined },
+  change?: { action: 'approve' | 'promote'; id: string } | { action: 'rollBack'; id: string | undefined },
 ): Promise<void> {
   const { scope } = flags;
   const versions = await withMemory(flags, context, {}, async (memory) => {
-    if (change?.action === 'promote') await memory.promote(change.id, { scope });
     if (change?.action === 'rollBack') await memory.rollBack(change.id, { scope });
+    else if (change) await memory[change.action](change.id, { scope });
     return memory.versions({ scope });
   });
   printVersions(versions, flags);
@@ -126,7 +153,7 @@ export async function versionsCommand(
 
 interface ExportFlags extends LoopFlags, Pick<GgufOptions, 'precision' | 'thinking'> {
   out: string;
-  as?: 'peft' | 'gguf';
+  as?: 'peft' | 'gguf' | 'instructions' | 'skills';
 }
 
 export async function exportVersionCommand(id: string, flags: ExportFlags, context: CommandContext): Promise<void> {
@@ -137,14 +164,25 @@ export async function exportVersionCommand(id: string, flags: ExportFlags, conte
     context,
   ];
   if (!isGguf && (precision || thinking)) throw new InputError('--precision and --thinking go with --as gguf.');
+  const { version, file, files } = await withMemory(flags, context, {}, async (memory) => {
+    const found = await reviewed(memory, id, flags.scope);
+    return { ...found, files: await contextOf(memory).store.versionFiles(found.version) };
+  });
+  const { scope, kind, weights, instructions } = version;
+  const { as = kind === 'instructions' ? kind : 'peft' } = flags;
+  const isText = as === 'instructions' || as === 'skills';
+  if (isText && instructions && file) {
+    await (as === 'skills' ? writeSkills(out, [instructionsSkill(instructions.rules, scope)]) : writeNew(out, file));
+    return flags.json ? printJson({ path: out }) : print(`Wrote the instructions of ${id} to ${out}`);
+  }
+  if (isText || !weights) {
+    const why = (isText ? weights : instructions)
+      ? `It has ${kind}`
+      : 'Only the versions in service and the newest few keep theirs';
+    throw new InputError(`${id} has no ${isText ? 'instructions' : 'adapter'}. ${why}.`);
+  }
   if (!isGguf && (await namesIn(out)).length > 0)
     throw new InputError(`${out} is not empty. Choose a new folder for --out.`);
-  const files = await withMemory(flags, context, {}, async (memory) => {
-    const { scope, weights } = await versionIn(memory, id, flags.scope);
-    if (!weights)
-      throw new InputError(`${id} has no adapter. Only the versions in service and the newest few keep theirs.`);
-    return contextOf(memory).store.versionFiles({ scope, id });
-  });
   await withCleanUp(async (defer) => {
     const folder = isGguf ? await temporaryFolder(defer) : out;
     await claimFolder(folder);

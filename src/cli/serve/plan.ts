@@ -2,6 +2,8 @@
 import { readFile } from 'node:fs/promises';
 import { sep } from 'node:path';
 import { InputError } from '../../core/errors.js';
+import { type Instructions, instructionsOf } from '../../core/instructions.js';
+import { parseInstructions } from '../../memory/instructions/files.js';
 import { fileOf } from '../../memory/store/open.js';
 import { artifactOf } from '../../runs/folder/artifacts.js';
 import { RunFolder, type Saved } from '../../runs/folder/folder.js';
@@ -34,6 +36,7 @@ export interface ServeFlags extends ListenFlags {
   log?: string;
   learn?: boolean;
   student?: string;
+  writer?: string;
   trainer?: string;
   out?: string;
   seed?: number;
@@ -45,7 +48,7 @@ export interface ServePlan {
   model?: { name: string; baseUrl?: string; settings?: object };
   /** It starts as a copy of `saved`, a run's. With no `url`, that copy is temporary. */
   memory?: { url?: string; saved?: Saved<'memory'> };
-  instructions?: string;
+  instructions?: string | Instructions;
   /** The step that is the run's result. */
   step?: number;
 }
@@ -70,7 +73,8 @@ async function planRun(run: RunFolder, flags: ServeFlags): Promise<ServePlan> {
   const [record, checkpoint] = [await run.readRecord(), await run.resultCheckpoint()];
   if (!checkpoint) throw new InputError(`The run ${run.path} has no checkpoint yet, so there is nothing to serve.`);
   const [saved, written] = [await run.saved('memory'), await run.saved('instructions')];
-  const instructions = written && (await readFile(written.path, 'utf8'));
+  const text = written && (await readFile(written.path, 'utf8'));
+  const instructions = text && written.rules ? instructionsOf(parseInstructions(text, written.path)) : text;
   const plan: ServePlan = { instructions, step: checkpoint.state.spent.steps };
   if (flags.model === undefined) {
     const trained = (await run.saved('weights')) && { name: run.path, settings: record.settings };
@@ -84,18 +88,16 @@ async function planRun(run: RunFolder, flags: ServeFlags): Promise<ServePlan> {
   return plan;
 }
 
-function checkLoopFlags({ learn, student, trainer, out, seed }: ServeFlags, { model, memory }: ServePlan): void {
-  const [idle] = Object.entries({ trainer, out, seed }).find(([, value]) => value !== undefined) ?? [];
+function checkLoopFlags(
+  { learn, student, writer, trainer, out, seed }: ServeFlags,
+  { model, memory }: ServePlan,
+): void {
+  const [idle] = Object.entries({ writer, trainer, out, seed }).find(([, value]) => value !== undefined) ?? [];
   if (idle && !learn) throw new InputError(`--${idle} is for the rounds of --learn. Add that, or leave it out.`);
   const flag = learn ? '--learn' : student === undefined ? undefined : '--student';
   if (!flag) return;
   if (!memory?.url || !model)
     throw new InputError(`${flag} needs a --model, and a --memory to keep its log and versions.`);
-  if (student === undefined && !isLocal(model.name)) {
-    throw new InputError(
-      `The weights of ${model.name} cannot be trained. Add --student M, a local model to learn from it.`,
-    );
-  }
   if (student !== undefined && (isLocal(model.name) || !isLocal(student))) {
     throw new InputError('--student is a local model that learns from a hosted --model, named as in openai:NAME.');
   }
@@ -109,7 +111,7 @@ function checkFlags(flags: ServeFlags, { model, memory }: ServePlan): void {
   const [idle] = Object.entries(forMemory).find(([, value]) => value !== undefined) ?? [];
   if (idle && !memory) throw new InputError(`--${idle} is for a memory, and none is served. Add --memory agent.db.`);
   checkLoopFlags(flags, { model, memory });
-  if (device !== undefined && flags.student === undefined && !(model && isLocal(model.name))) {
+  if (device !== undefined && (flags.student ?? flags.writer) === undefined && !(model && isLocal(model.name))) {
     throw new InputError('--device is for a local model, and none is served.');
   }
   const named = [model?.name, lessonModel, embedder ?? memory?.saved?.embedder];

@@ -347,6 +347,8 @@ export interface Store extends VersionStore {
     } & Moment,
   ): Promise<Entry>;
   listEntries(query: ListOptions): Promise<Entry[]>;
+  /** The entries in use, as far as the scope's owner may see them, and without those that then lack a task. */
+  ownersView(query: { scope: string; successReward: number }): Promise<Entry[]>;
   entryPage(query: PageQuery): Promise<Page<Entry & { history: EntryOutcome[]; sharing?: Sharing }>>;
   history(query: { scope: string; id: string }): Promise<EntryOutcome[]>;
   scopes(): Promise<{ scope: string; entries: number }[]>;

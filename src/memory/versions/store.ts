@@ -1,8 +1,17 @@
 // What the loop asks of a database: a scope's versions, the rounds that make them, and the log that they learn from.
+import type { Instructions } from '../../core/instructions.js';
 import type { Message, ToolDescriptions } from '../../core/model.js';
 import type { Correction } from '../types.js';
 import type { Terms } from './gate.js';
-import type { Fate, OfflineEvidence, TrainedOn, Version, VersionKind, VersionWeights } from './types.js';
+import type {
+  Fate,
+  OfflineEvidence,
+  TrainedOn,
+  Version,
+  VersionInstructions,
+  VersionKind,
+  VersionWeights,
+} from './types.js';
 
 /** A recall with its outcome, as the log has it. */
 export interface Logged {
@@ -30,6 +39,8 @@ export interface RoundPlan {
   train: { key: number; choice?: number }[];
   test: number[];
   terms: Omit<CanaryTerms, 'errorRate' | 'margin'>;
+  /** What its writer of instructions has spent so far. */
+  writerTokens?: number;
 }
 
 export interface CanaryTerms extends Terms {
@@ -60,15 +71,18 @@ interface At {
 export interface RoundDraft extends Pick<StoredVersion, 'readTo'> {
   kind: VersionKind;
   plan: RoundPlan;
-  trainedOn: Omit<TrainedOn, 'run'>;
+  /** Absent where a person wrote it. */
+  trainedOn?: Omit<TrainedOn, 'run'>;
 }
 
 /** What the offline gate made of a candidate. With no fate it goes on to a canary, whose `errorRate` is the scope's. */
 export interface RoundResult {
-  weights: VersionWeights;
-  files: Record<string, Uint8Array>;
-  offline: OfflineEvidence;
+  weights?: VersionWeights;
+  files?: Record<string, Uint8Array>;
+  instructions?: VersionInstructions;
+  offline?: OfflineEvidence;
   fate?: Fate;
+  needsApproval?: boolean;
   terms: CanaryTerms;
 }
 
@@ -86,6 +100,7 @@ export interface Visitor extends At {
 export interface Assignment {
   version: string;
   sharedNotes: boolean;
+  instructions?: Instructions;
   /** While a canary runs: its id, and the name of the draw that this recall belongs to. */
   trial?: string;
   draw?: string;
@@ -105,13 +120,15 @@ export interface VersionStore {
   versionFiles(query: { scope: string; id: string }): Promise<Record<string, Uint8Array>>;
   /** Adds the draws whose wait is over to a canary's evidence. Returns its id if that decided it. */
   advanceCanary(query: At): Promise<string | undefined>;
+  /** Starts the canary of a candidate that waits for this. */
+  approve(query: At & { id: string }): Promise<void>;
   promote(query: At & { id: string }): Promise<void>;
   rollBack(query: At & { id: string | undefined }): Promise<void>;
 
   /** Adds a candidate after the version `latest`, and returns its id, unless another process or an erasure came first. */
   beginRound(query: At & Lease & { latest: string; draft: RoundDraft }): Promise<string | undefined>;
   /** Takes or renews a candidate's lease, unless another process has it or the candidate is no more. */
-  holdRound(query: At & Lease & { id: string }): Promise<RoundPlan | undefined>;
+  holdRound(query: At & Lease & Pick<RoundPlan, 'writerTokens'> & { id: string }): Promise<RoundPlan | undefined>;
   /** Does nothing for a worker that has lost its lease. With no result, the candidate is superseded. */
   finishRound(query: At & Pick<Lease, 'worker'> & { id: string; result?: RoundResult }): Promise<void>;
   /** Takes a live version that needs replacing out of service, when there is nothing to replace it with. */

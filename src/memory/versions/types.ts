@@ -1,4 +1,5 @@
 // A scope's versions, as users see them. docs/guides/loop.md describes them in use.
+import type { Rule } from '../../core/instructions.js';
 import type { Score } from '../../core/statistics.js';
 
 /** The model as it was given. Every scope starts with it, and can go back to it. */
@@ -15,6 +16,7 @@ export const FATES = {
   promoted: 'it was promoted by hand',
   'worse-offline': 'it was worse than the live version on later traffic',
   'no-better-offline': 'it was no better than the live version on later traffic',
+  'no-edit': 'no edit to the live instructions held on other tasks',
   recites: "it recited a unit's private text",
   unsure: 'it was sure of too few requests',
   worse: 'it was worse than the live version in its canary',
@@ -46,6 +48,20 @@ export interface VersionWeights {
   };
 }
 
+export interface VersionInstructions {
+  /** The hosted model that they are for: as it was named, and as `hostedFingerprint` gives that. */
+  model: string;
+  fingerprint: string;
+  rules: Rule[];
+}
+
+/** A hosted model is known by its own name, whichever client reaches it: `openai:claude-x` is `anthropic:claude-x`. */
+export const hostedFingerprint = (name: string): string => `hosted:${name.slice(name.indexOf(':') + 1)}`;
+
+/** That of the model for which a version was made, while it can still serve. */
+export const fingerprintOf = (version: Pick<Version, 'weights' | 'instructions'> | undefined): string | undefined =>
+  (version?.weights ?? version?.instructions)?.fingerprint;
+
 /** How many examples of each kind it was trained on, and from how many units. */
 export interface TrainedOn {
   corrections: number;
@@ -56,8 +72,8 @@ export interface TrainedOn {
   units: number;
   /** Examples that were left out for their private text. */
   private: number;
-  /** The name of its round's run folder. */
-  run: string;
+  /** The name of its round's run folder, which only weights have. */
+  run?: string;
 }
 
 /** Its scores on later traffic that it was not trained on. */
@@ -103,8 +119,12 @@ export interface Version {
   trainedOn?: TrainedOn;
   /** Absent until it is trained, and once its adapter has been deleted. */
   weights?: VersionWeights;
+  /** The same, for the kind `instructions`. */
+  instructions?: VersionInstructions;
   offline?: OfflineEvidence;
   canary?: CanaryEvidence;
+  /** It is a candidate that has passed the offline gate, and its canary starts once a person approves it. */
+  awaitsApproval?: true;
   /** It is live, and was trained on a unit that has since been forgotten. The next round replaces it. */
   needsReplacing?: true;
 }

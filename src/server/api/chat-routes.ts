@@ -1,11 +1,12 @@
 // The routes of a model. A chat gets its notes on the way there, and its id and record on the way back.
 import { z } from 'zod';
 import { at } from '../../core/arrays.js';
+import type { Instructions } from '../../core/instructions.js';
 import { fieldsOf, type JsonObject } from '../../core/json.js';
 import type { Warn } from '../../core/progress.js';
 import type { Loaded } from '../../loop/adapters.js';
 import { matchChoice, withChoicesListed } from '../../models/choices.js';
-import { Chat, unmarked } from './chat.js';
+import { Chat, instructedBody, unmarked } from './chat.js';
 import { anyChat, startTask, type Task, type TaskOptions } from './chat-task.js';
 import { update } from './json-edits.js';
 import { type ServedMemory, scopesFor } from './memory-routes.js';
@@ -79,8 +80,8 @@ function passedRoutes({ name, pass }: Upstream): Route[] {
 
 export interface ChatOptions {
   memory?: ServedMemory;
-  /** They follow the first user message of every chat, where a run puts its guidance. */
-  instructions?: string;
+  /** A run's. Text follows the first user message, where a run puts its guidance. A version's replace any others. */
+  instructions?: string | Instructions;
   warn: Warn;
 }
 
@@ -93,7 +94,8 @@ export function modelRoutes(model: Upstream, { memory, instructions, warn }: Cha
     const task = memory && (await startTask(chat, options, exchange, { served: memory, warn }));
     const { choices } = options;
     // A chat that the upstream keeps got them with its first request.
-    if (instructions?.trim() && !chat.body.previous_response_id) chat.add(chat.turns[0], instructions, 'after');
+    if (typeof instructions === 'string' && instructions.trim() && !chat.body.previous_response_id)
+      chat.add(chat.turns[0], instructions, 'after');
     // A hosted model cannot be held to the choices, so it is shown them.
     if (choices && model.pass && withChoicesListed(chat.messages, choices))
       chat.add(chat.turns.at(-1), at(withChoicesListed([], choices) ?? [], 0).content, 'after');
@@ -106,7 +108,12 @@ export function modelRoutes(model: Upstream, { memory, instructions, warn }: Cha
       exchange.callModel(model.name, protocol === messages ? 'anthropic' : 'openai');
       const editor = task || choices ? editorFor(protocol, task, choices) : undefined;
       const { adapter, hold } = version;
-      const send = (body: JsonObject) => model.answer({ protocol, body, prior: task?.prior, adapter, hold }, exchange);
+      const shown = version.instructions ?? (typeof instructions === 'string' ? undefined : instructions);
+      const send = (body: JsonObject) =>
+        model.answer(
+          { protocol, body: instructedBody(protocol, body, shown), prior: task?.prior, adapter, hold },
+          exchange,
+        );
       try {
         const reply = await send(chat.body);
         const isRefused = (memory || choices) && reply.status === 400 && 'text' in reply;

@@ -1,6 +1,7 @@
 // A request's chat in any protocol: its messages, the keys in its ids, and the paragraphs that are added to it.
 import { randomInt } from 'node:crypto';
 import { range } from '../../core/arrays.js';
+import { type Instructions, openingLength, paragraphs } from '../../core/instructions.js';
 import { fieldsOf, itemsOf, type JsonObject } from '../../core/json.js';
 import type { Message } from '../../core/model.js';
 import { update } from './json-edits.js';
@@ -104,6 +105,34 @@ export class Chat {
       Array.isArray(items) ? items.with(index, update(items[index], 'content', grown)) : grown(items),
     );
   }
+}
+
+/**
+ * A request with instructions. They follow the client's own system prompt and any cache mark on it, and are the same in
+ * every request, so all that the upstream had cached is still read, and they are cached with whatever follows them.
+ */
+export function instructedBody(
+  protocol: Protocol,
+  body: JsonObject,
+  instructions: Instructions | undefined,
+): JsonObject {
+  if (!instructions?.system) return body;
+  const { list, textType: type } = protocol;
+  // A conversation that the upstream keeps would get the examples again with each turn, so there they stay text.
+  const asText = body.conversation ? instructions.examples.map(({ role, content }) => `${role}: ${content}`) : [];
+  const examples = body.conversation || body.previous_response_id ? [] : instructions.examples;
+  const text = paragraphs(instructions.system, asText.join('\n'));
+  const grown = (content: unknown): unknown =>
+    Array.isArray(content) ? [...content, { type, text: `\n\n${text}` }] : paragraphs(textOf(content), text);
+
+  const items = typeof body[list] === 'string' ? [{ role: 'user', content: body[list] }] : itemsOf(body[list]);
+  const length = openingLength(items.map((item) => fieldsOf(item).role));
+  const [opening, rest] = [items.slice(0, length), [...examples, ...items.slice(length)]];
+  if (protocol.system) {
+    return { ...update(body, protocol.system, grown), ...(examples.length > 0 && { [list]: [...opening, ...rest] }) };
+  }
+  const last = update(fieldsOf(opening.pop() ?? { role: 'system' }), 'content', grown);
+  return { ...body, [list]: [...opening, last, ...rest] };
 }
 
 /** A chat in which the calls of one reply are one message, and a result has its tool's name, as templates need. */

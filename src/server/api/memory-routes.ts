@@ -17,7 +17,7 @@ interface Scopes {
   alsoRead?: readonly string[];
 }
 
-/** What a server needs to run the adapters that are trained for its model. */
+/** What a server needs to apply the adapters or instructions that are made for its model. */
 export interface ServedVersions {
   /** The model, as a recall is told of it. */
   fingerprint: string;
@@ -111,7 +111,7 @@ const recallRoute = {
     task: text.describe('The task, as it was asked'),
     ...recallOptions,
     model: optional(z.string()).describe(
-      'The model that will answer, if you can run the adapters that were trained for it',
+      'The model that will answer, if you can apply the adapters or instructions that were made for it',
     ),
     limit: optional(inputs.search.shape.limit.unwrap()).describe('The most entries to return'),
   }),
@@ -119,6 +119,15 @@ const recallRoute = {
     ...recallOutcome,
     text: z.string().describe("The block to put before the user's message. Empty when there is nothing to show"),
     entries: z.array(entry).describe('Best first'),
+    instructions: z
+      .object({
+        system: z.string().describe('For the end of the system prompt'),
+        examples: z
+          .array(z.object({ role: z.enum(['user', 'assistant']), content: z.string() }))
+          .describe('Messages to follow it'),
+      })
+      .optional()
+      .describe('Those of the version, if it has any'),
   }),
 };
 

@@ -1,4 +1,4 @@
-// Serves a scope's versions: each request is answered by the adapter that its recall names, or by a student that is sure.
+// Serves a scope's versions: each request is answered by the version that its recall names, or by a student that is sure.
 import { z } from 'zod';
 import { InputError, messageOf, OverrunError } from '../../core/errors.js';
 import type { Message } from '../../core/model.js';
@@ -90,8 +90,10 @@ export const versionRoutes = (served: ServedMemory): Route[] => [
   route(versionsRoute, async (asked) => {
     const { scope } = scopesFor(asked, served);
     const isLearning = served.versions?.schedule.isBusy(scope) ?? false;
-    // Where a model's folder lies is no business of a client's.
-    const versions = (await served.memory.versions({ scope })).map(({ weights: _, ...version }) => version);
+    // Where a model's folder lies is no business of a client's, and nor is the prompt.
+    const versions = (await served.memory.versions({ scope })).map(
+      ({ weights: _, instructions: __, ...version }) => version,
+    );
     return { versions, isLearning };
   }),
 ];

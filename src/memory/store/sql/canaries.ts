@@ -1,13 +1,14 @@
 // Which version a recall gets, and how the outcomes of those draws decide a canary.
+import { instructionsOf } from '../../../core/instructions.js';
 import { createRandom } from '../../../core/random.js';
 import { ANONYMOUS, digestOf, isAnonymous } from '../../units.js';
 import { type Ruling, rulingOn, shareFor, withDraw } from '../../versions/gate.js';
 import type { Assignment, Visitor } from '../../versions/store.js';
-import { BASE, type VersionWeights } from '../../versions/types.js';
+import { BASE, hostedFingerprint } from '../../versions/types.js';
 import { DAY_MS } from '../retention.js';
 import type { SavedRecall } from '../store.js';
 import { pack, type Query, type Result, type Tables, unpack } from './tables.js';
-import { activeRows, makeLive, reject, type Trial, type VersionRow, versionRow } from './versions.js';
+import { activeRows, artifactIn, makeLive, reject, type Trial, type VersionRow, versionRow } from './versions.js';
 
 /** After this long a silence a conversation takes the live version, or one that lasts for months would never improve. */
 const SILENCE_MS = 3_600_000;
@@ -62,15 +63,18 @@ async function drawOfUnit(db: Tables, { scope, unit }: Visitor, canary: VersionR
 export async function assign(db: Tables, visitor: Visitor, saved?: SavedRecall): Promise<Assignment | undefined> {
   const { live, canary } = await activeRows(db, visitor.scope);
   if (!live) return undefined;
-  const weightsOf = (row: VersionRow | undefined): VersionWeights | undefined => {
-    const weights = unpack<VersionWeights | undefined>(row?.artifact ?? null);
-    return weights && [weights.model, weights.fingerprint].includes(visitor.model ?? '') ? weights : undefined;
+  const { model = '' } = visitor;
+  const useOf = (row: VersionRow | undefined): Assignment | undefined => {
+    const [{ weights, instructions }, version] = [artifactIn(row), row?.id ?? BASE];
+    if (weights && [weights.model, weights.fingerprint].includes(model))
+      return { version, sharedNotes: weights.sharedNotes };
+    // A model's own name may have a colon, and may come without its provider's.
+    if (!instructions || ![model, `:${model}`].map(hostedFingerprint).includes(instructions.fingerprint))
+      return undefined;
+    return { version, sharedNotes: true, instructions: instructionsOf(instructions.rules) };
   };
-  const given = (row: VersionRow | undefined): Assignment => {
-    const weights = weightsOf(row);
-    return { version: row && weights ? row.id : BASE, sharedNotes: weights?.sharedNotes ?? true };
-  };
-  const tested = weightsOf(canary) && canary;
+  const given = (row: VersionRow | undefined): Assignment => useOf(row) ?? { version: BASE, sharedNotes: true };
+  const tested = useOf(canary) && canary;
   const asBefore = ({ version, trial, trial_draw }: Turn): Assignment => ({
     ...given(version === trial ? tested : live),
     trial: trial ?? undefined,
@@ -78,7 +82,7 @@ export async function assign(db: Tables, visitor: Visitor, saved?: SavedRecall):
   });
   const ifServing = async (id: string | undefined): Promise<VersionRow | undefined> => {
     const row = id === undefined ? undefined : await versionRow(db, visitor.scope, id);
-    return row?.status !== 'rejected' && (id === BASE || weightsOf(row)) ? row : undefined;
+    return row?.status !== 'rejected' && (id === BASE || useOf(row)) ? row : undefined;
   };
 
   if (saved) return given((await ifServing(saved.version)) ?? live);
@@ -121,7 +125,8 @@ async function ripeDraws(db: Tables, canary: VersionRow, now: number, limit: num
   return unripe === -1 ? draws : draws.slice(0, unripe);
 }
 
-const isOverdue = (canary: VersionRow, now: number): boolean => now - canary.created_at > LONGEST_MS;
+const isOverdue = (canary: VersionRow, now: number): boolean =>
+  now - (unpack<Trial>(canary.trial).approvedAt ?? canary.created_at) > LONGEST_MS;
 
 export async function canAdvance(db: Tables, { scope, now }: Query<'advanceCanary'>): Promise<boolean> {
   const { canary } = await activeRows(db, scope);

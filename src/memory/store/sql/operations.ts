@@ -52,6 +52,7 @@ export function operationsOf(transactions: Transactions): Omit<Store, 'copyTo' |
     addEntry: write(entries.addEntry),
     editEntry: write(entries.editEntry),
     listEntries: read(reading.listEntries),
+    ownersView: read(sharing.ownersView),
     entryPage: read(reading.entryPage),
     history: read(reading.history),
     scopes: () => transactions.read(reading.scopes),
@@ -89,6 +90,7 @@ export function operationsOf(transactions: Transactions): Omit<Store, 'copyTo' |
     versionFiles: read(versions.versionFiles),
     advanceCanary: async (query) =>
       (await read(canAdvance)(query)) ? replacing(write(advanceCanary))(query) : undefined,
+    approve: write(rounds.approve),
     promote: replacing(write(versions.promote)),
     // With no id, a second try would undo a second version.
     rollBack: replacing(write(versions.rollBack, { once: true })),

@@ -1,16 +1,26 @@
 // A round's candidate, from its lease to its files, and the log that it is trained and tested on.
 import { range, slices } from '../../../core/arrays.js';
+import { InputError } from '../../../core/errors.js';
 import type { Message } from '../../../core/model.js';
 import { EVERYONE } from '../../privacy/sharing.js';
 import { digestOf } from '../../units.js';
 import { errorShareOf, FIRST_SHARE, NO_EVIDENCE } from '../../versions/gate.js';
-import type { Logged, RoundPlan } from '../../versions/store.js';
+import type { CanaryTerms, Logged, RoundPlan } from '../../versions/store.js';
 import { BASE } from '../../versions/types.js';
 import type { Choosing } from '../store.js';
 import { hasDied } from './lessons.js';
 import type { RecallRow } from './rows.js';
 import { pack, type Query, type Result, slots, type Tables, unpack, type Value } from './tables.js';
-import { activeRows, fallBack, makeLive, reject, type Trial, traceOf } from './versions.js';
+import {
+  activeRows,
+  awaitsApproval,
+  fallBack,
+  makeLive,
+  reject,
+  requireVersion,
+  type Trial,
+  traceOf,
+} from './versions.js';
 
 const PART_BYTES = 2 ** 20;
 const KEYS_AT_A_TIME = 500;
@@ -86,20 +96,24 @@ export async function beginRound(db: Tables, query: Query<'beginRound'>): Result
   const number = (await db.number('SELECT max(number) FROM versions WHERE scope = ?', scope)) + 1;
   const keys = draft.plan.train.map(({ key }) => key);
   const isNext = latest === (number === 1 ? BASE : `v${number - 1}`);
-  const units = isNext && !candidate && (!canary || live?.forgotten) && (await unitsOf(db, keys));
+  const other = candidate ?? canary;
+  // Erasure waits neither for a canary nor for a person.
+  const isFree = !other || (live?.forgotten && (other === canary || awaitsApproval(other)));
+  const units = isNext && isFree && (await unitsOf(db, keys));
   if (!units) return undefined;
 
-  if (canary) await reject(db, canary, 'superseded', now);
+  if (other) await reject(db, other, 'superseded', now);
   const into = 'versions (scope, id, number, parent, kind, status, created_at';
   if (!live) await db.insertRows(`${into})`, [[scope, BASE, 0, null, 'base', 'live', now]]);
   const born = await db.number('SELECT created_at FROM versions WHERE scope = ? AND id = ?', scope, BASE);
   const id = `v${number}`;
   // Several stores and scopes may keep their rounds in one folder.
   const run = `round-${digestOf(scope, born).replace(/\W|_/g, '').slice(0, 8)}-${id}`;
+  const trainedOn = draft.trainedOn ? pack({ ...draft.trainedOn, ...(draft.kind === 'weights' && { run }) }) : null;
   await db.insertRows(`${into}, read_to, trained_to, trained_on, round, worker, held_until)`, [
     [
       ...[scope, id, number, live?.id ?? BASE, draft.kind, 'candidate', now, draft.readTo],
-      ...[keys.reduce((most, key) => Math.max(most, key), 0), pack({ ...draft.trainedOn, run }), pack(draft.plan)],
+      ...[keys.reduce((most, key) => Math.max(most, key), 0), trainedOn, pack(draft.plan)],
       ...[worker, Math.round(until)],
     ],
   ]);
@@ -110,43 +124,60 @@ export async function beginRound(db: Tables, query: Query<'beginRound'>): Result
   return id;
 }
 
-export async function holdRound(
-  db: Tables,
-  { scope, id, worker, until, now }: Query<'holdRound'>,
-): Result<'holdRound'> {
-  const sql = "SELECT round, worker, held_until FROM versions WHERE scope = ? AND id = ? AND status = 'candidate'";
+export async function holdRound(db: Tables, query: Query<'holdRound'>): Result<'holdRound'> {
+  const { scope, id, worker, until, now, writerTokens } = query;
+  const sql = `SELECT round, worker, held_until FROM versions
+    WHERE scope = ? AND id = ? AND status = 'candidate' AND artifact IS NULL`;
   const row = await db.get<{ round: string; worker: string; held_until: number }>(sql, scope, id);
   if (!row || (row.worker !== worker && row.held_until > now && !hasDied(row.worker))) return undefined;
-  const hold = 'UPDATE versions SET worker = ?, held_until = ? WHERE scope = ? AND id = ?';
-  await db.run(hold, worker, Math.round(until), scope, id);
-  return unpack<RoundPlan>(row.round);
+  const plan = { ...unpack<RoundPlan>(row.round), ...(writerTokens && { writerTokens }) };
+  const hold = 'UPDATE versions SET worker = ?, held_until = ?, round = ? WHERE scope = ? AND id = ?';
+  await db.run(hold, worker, Math.round(until), pack(plan), scope, id);
+  return plan;
+}
+
+async function startCanary(db: Tables, scope: string, id: string, terms: CanaryTerms, approvedAt?: number) {
+  const earlier = await db.number('SELECT count(trial) FROM versions WHERE scope = ?', scope);
+  const errorRate = terms.errorRate * errorShareOf(earlier + 1);
+  const trial: Trial = { terms: { ...terms, errorRate }, evidence: NO_EVIDENCE, cursor: 0, approvedAt };
+  const start = `UPDATE versions SET status = 'canary', share = ?, trial = ?, round = NULL, worker = NULL
+    WHERE scope = ? AND id = ?`;
+  await db.run(start, FIRST_SHARE, pack(trial), scope, id);
 }
 
 export async function finishRound(db: Tables, { scope, id, worker, result, now }: Query<'finishRound'>): Promise<void> {
   const { candidate } = await activeRows(db, scope);
   const isHeld = await db.get('SELECT 1 FROM versions WHERE scope = ? AND id = ? AND worker = ?', scope, id, worker);
   if (candidate?.id !== id || !isHeld) return;
-  if (!result) return reject(db, candidate, 'superseded', now);
+  const artifact = result?.weights ?? result?.instructions;
+  if (!result || !artifact) return reject(db, candidate, result?.fate ?? 'superseded', now);
 
-  const { weights, files, offline, fate, terms } = result;
+  const { files = {}, offline, fate, terms } = result;
   for (const [name, bytes] of Object.entries(fate === 'recites' ? {} : files)) {
     for (const part of range(Math.ceil(bytes.length / PART_BYTES))) {
       const piece = bytes.subarray(part * PART_BYTES, (part + 1) * PART_BYTES);
       await db.run('INSERT INTO version_files VALUES (?, ?, ?, ?, ?)', scope, id, name, part, piece);
     }
   }
-  const trained = { ...candidate, artifact: pack(weights) };
-  const update = 'UPDATE versions SET artifact = ?, offline = ? WHERE scope = ? AND id = ?';
-  await db.run(update, trained.artifact, pack(offline), scope, id);
+  // Instructions hold only what three units have in common, which the erasure of one leaves alone everywhere else too.
+  if (result.instructions) await db.run('DELETE FROM lineage WHERE scope = ? AND version = ?', scope, id);
+  const trained = { ...candidate, artifact: pack(artifact) };
+  const update = 'UPDATE versions SET artifact = ?, offline = ?, round = ?, worker = NULL WHERE scope = ? AND id = ?';
+  await db.run(update, trained.artifact, offline ? pack(offline) : null, pack({ terms }), scope, id);
   if (fate === 'replacement') return makeLive(db, trained, fate, now);
   if (fate) return reject(db, trained, fate, now);
+  if (!result.needsApproval) await startCanary(db, scope, id, terms);
+}
 
-  const earlier = await db.number('SELECT count(trial) FROM versions WHERE scope = ?', scope);
-  const errorRate = terms.errorRate * errorShareOf(earlier + 1);
-  const trial: Trial = { terms: { ...terms, errorRate }, evidence: NO_EVIDENCE, cursor: 0 };
-  const start = `UPDATE versions SET status = 'canary', share = ?, trial = ?, round = NULL, worker = NULL
-    WHERE scope = ? AND id = ?`;
-  await db.run(start, FIRST_SHARE, pack(trial), scope, id);
+export async function approve(db: Tables, { scope, id, now }: Query<'approve'>): Promise<void> {
+  const row = await requireVersion(db, scope, id);
+  if (row.status === 'canary') return;
+  if (!awaitsApproval(row)) {
+    const state = row.status === 'candidate' ? 'still being trained' : row.status;
+    throw new InputError(`${id} is ${state}. Only a candidate that waits for approval can be approved.`);
+  }
+  const kept = await db.get<{ round: string }>('SELECT round FROM versions WHERE scope = ? AND id = ?', scope, id);
+  await startCanary(db, scope, id, unpack<{ terms: CanaryTerms }>(kept?.round ?? null).terms, now);
 }
 
 export async function withdrawLive(db: Tables, { scope, now }: Query<'withdrawLive'>): Promise<void> {

@@ -84,6 +84,16 @@ export async function viewsOf(
   return views;
 }
 
+export async function ownersView(db: Tables, { scope, successReward }: Query<'ownersView'>): Promise<Entry[]> {
+  const rows = await db.all<EntryRow>(`${SELECT_ENTRIES} WHERE s.name = ? ORDER BY e.key`, scope);
+  const views = await viewsOf(db, rows, { unit: undefined, choices: undefined, successReward });
+  return [...views.values()].flatMap(({ entry }) => {
+    // A written lesson says what it is about, and a record does not.
+    const intent = entry.intent || (parseRecord(entry.lesson) ? '' : entry.lesson);
+    return intent && !entry.retiredAt ? { ...entry, intent } : [];
+  });
+}
+
 export async function share(db: Tables, { scope, id }: Query<'share'>): Promise<number> {
   const owners = 'SELECT key, sharing, audience FROM entries WHERE scope = ? AND audience = ?';
   const rows =

@@ -32,6 +32,8 @@ export interface Trial {
   terms: CanaryTerms;
   evidence: Evidence;
   cursor: number;
+  /** When it began, where that was not as soon as its version was made. */
+  approvedAt?: number;
 }
 
 /** All but `round`, which is long. */
@@ -50,6 +52,13 @@ export async function activeRows(db: Tables, scope: string): Promise<Partial<Rec
   return Object.fromEntries((await db.all<VersionRow>(sql, scope)).map((row) => [row.status, row]));
 }
 
+export const artifactIn = (row: VersionRow | undefined): Pick<Version, 'weights' | 'instructions'> =>
+  row ? { [row.kind === 'instructions' ? 'instructions' : 'weights']: unpack(row.artifact) } : {};
+
+/** Only a candidate whose round is over has an artifact. */
+export const awaitsApproval = ({ status, artifact }: VersionRow): boolean =>
+  status === 'candidate' && artifact !== null;
+
 function versionOf(row: VersionRow, canaryShare: number): StoredVersion {
   const { id, scope, kind, status } = row;
   const trial = unpack<Trial | undefined>(row.trial);
@@ -62,9 +71,10 @@ function versionOf(row: VersionRow, canaryShare: number): StoredVersion {
     fate: row.fate ?? undefined,
     decidedAt: row.decided_at === null ? undefined : new Date(row.decided_at).toISOString(),
     trainedOn: unpack(row.trained_on),
-    weights: unpack(row.artifact),
+    ...artifactIn(row),
     offline: unpack(row.offline),
     canary: trial && summaryOf(trial.evidence, trial.terms),
+    awaitsApproval: awaitsApproval(row) || undefined,
     needsReplacing: (status === 'live' && row.forgotten === 1) || undefined,
     readTo: row.read_to,
     trainedTo: row.trained_to,
@@ -142,7 +152,7 @@ export async function fallBack(db: Tables, live: VersionRow, undone: Fate, now: 
   if (row) await makeLive(db, row, row.fate, now, undone);
 }
 
-async function requireVersion(db: Tables, scope: string, id: string): Promise<VersionRow> {
+export async function requireVersion(db: Tables, scope: string, id: string): Promise<VersionRow> {
   const row = await versionRow(db, scope, id);
   if (row) return row;
   const known = (await versions(db, { scope })).map((version) => version.id);
@@ -150,11 +160,12 @@ async function requireVersion(db: Tables, scope: string, id: string): Promise<Ve
   throw new InputError(`The scope "${scope}" has no version "${id}". ${hint}`);
 }
 
-function checkServable({ id, status, artifact, fate }: VersionRow): void {
-  if (status === 'candidate') throw new InputError(`${id} is still being trained. Try again when its round is over.`);
+function checkServable({ id, kind, status, artifact, fate }: VersionRow): void {
   if (id === BASE || artifact !== null) return;
+  if (status === 'candidate') throw new InputError(`${id} is still being trained. Try again when its round is over.`);
+  if (fate === 'no-edit') throw new InputError(`${id} has nothing to serve: ${FATES[fate]}.`);
   const why = fate === 'forgotten' || fate === 'recites' ? FATES[fate] : 'only the newest few are kept';
-  throw new InputError(`${id} can no longer serve. Its weights were deleted: ${why}.`);
+  throw new InputError(`${id} can no longer serve. Its ${kind} were deleted: ${why}.`);
 }
 
 export async function promote(db: Tables, { scope, id, now }: Query<'promote'>): Promise<void> {

@@ -6,36 +6,22 @@
  *     seasoned train instructions dataset --data tickets.csv --set corrections=true --writer openai:NAME
  */
 import { join } from 'node:path';
-import type { Task } from '../../core/environment.js';
-import { isScored, replyOf, type ScoredEpisode } from '../../core/episode.js';
-import { instructionsOf, type Rule, withInstructions } from '../../core/instructions.js';
-import { withoutReasoning } from '../../core/reasoning.js';
-import { callText } from '../../core/tools.js';
-import { instructionsFile } from '../../memory/lessons/instruction-files.js';
-import { withCallsAsText } from '../../models/tools.js';
-import { writeWhole } from '../../platform/files.js';
-import type { Attempt } from '../../rollout/attempt.js';
-import { defineMethod, type Learner } from '../../runs/method.js';
-import { improveRules, type Result, type Search, searchFrom, searchSettings } from './search.js';
-import { Writer } from './writer.js';
+import type { Task } from '../core/environment.js';
+import { isScored, replyOf, type ScoredEpisode } from '../core/episode.js';
+import { withoutReasoning } from '../core/reasoning.js';
+import { callText } from '../core/tools.js';
+import { instructionsFile } from '../memory/instructions/files.js';
+import { improveRules, type Result, type Search, searchFrom, searchSettings } from '../memory/instructions/search.js';
+import { Writer } from '../memory/instructions/writer.js';
+import { withCallsAsText } from '../models/tools.js';
+import { writeWhole } from '../platform/files.js';
+import { instructed } from '../runs/memory.js';
+import { defineMethod, type Learner } from '../runs/method.js';
 
 const FILE = 'instructions.md';
 
 interface State extends Search {
   writerTokens: number;
-}
-
-/** The attempt, with these rules in every one of its calls. */
-export function instructed(attempt: Attempt, rules: readonly Rule[]): Attempt {
-  if (rules.length === 0 || attempt.ask) return attempt;
-  const shown = instructionsOf(rules);
-  return {
-    ...attempt,
-    middleware: [
-      ...(attempt.middleware ?? []),
-      () => ({ reply: (request, next) => next({ ...request, messages: withInstructions(request.messages, shown) }) }),
-    ],
-  };
 }
 
 function resultOf({ id, prompt, family }: Task, episode: ScoredEpisode): Result {
@@ -74,9 +60,9 @@ export const instructions = defineMethod({
     const byId = new Map(tasks.map((task) => [task.id, task]));
     return {
       artifacts: [{ kind: 'instructions', file: FILE, rules: true }],
-      async step({ random, nextTasks, rollout, propose, generate }) {
-        const writer = new Writer(propose ?? generate, settings.writerTokens, search.writerTokens);
-        const figures = await improveRules(search, {
+      step({ random, nextTasks, rollout, propose, generate }) {
+        const writer = new Writer(propose ?? generate, settings.writerTokens, search);
+        return improveRules(search, {
           ...{ settings, random, writer },
           next: (count) => nextTasks(count).map(({ id }) => id),
           async attempt(ids, rules, role) {
@@ -86,8 +72,6 @@ export const instructions = defineMethod({
             return episodes.filter(isScored).map((episode) => resultOf(byId.get(episode.task) as Task, episode));
           },
         });
-        search.writerTokens = writer.spent;
-        return figures;
       },
       evaluate: (attempts, { rollout }) => rollout(attempts.map((attempt) => instructed(attempt, search.rules))),
       async save(folder) {

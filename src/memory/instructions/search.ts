@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { groupBy, mean, range, sum } from '../../core/arrays.js';
 import { isExample, type Rule } from '../../core/instructions.js';
 import type { Random } from '../../core/random.js';
-import { tokensOf } from '../../memory/lessons/instruction-files.js';
-import { wordsOf } from '../../memory/privacy/words.js';
+import { wordsOf } from '../privacy/words.js';
+import { tokensOf } from './files.js';
 import { type Edit, editRequest, type Failure, readEdits, type Writer } from './writer.js';
 
 const count = z.int().min(1);

@@ -6,6 +6,7 @@ import { instructionsOf, isExample, paragraphs, type Rule } from '../../core/ins
 import { tryJson } from '../../core/json.js';
 import { gainOf } from '../../core/statistics.js';
 import { oneLine } from '../../core/text.js';
+import type { Skill } from '../lessons/skill-folders.js';
 import { estimateTokens } from '../render.js';
 
 /** What a chat template adds to each message. */
@@ -32,7 +33,7 @@ const inOrder = (rules: readonly Rule[]): Rule[] => [
 ];
 
 /** The rules and the examples, under a heading each. */
-export function listOf(rules: readonly Rule[]): string {
+function listOf(rules: readonly Rule[]): string {
   const [written, examples] = [rules.filter((rule) => !isExample(rule)), rules.filter(isExample)];
   return paragraphs(
     written.length > 0 ? `## Rules\n\n${written.map(({ text }, index) => `${index + 1}. ${text}`).join('\n')}` : '',
@@ -88,6 +89,12 @@ export function instructionsFile(rules: readonly Rule[], start: Start = {}): str
     diffOf(rules, start),
   );
   return `${text}\n`;
+}
+
+/** All of them as one skill, for the tasks that `name` stands for. */
+export function instructionsSkill(rules: readonly Rule[], name: string): Skill {
+  const intent = `Rules and examples that were learnt from the outcomes of tasks in ${JSON.stringify(name)}. Use them for such tasks.`;
+  return { intent, lesson: paragraphs(`# Instructions for ${oneLine(name)}`, intent, listOf(rules)) };
 }
 
 const example = z.strictObject({ user: z.string().min(1), assistant: z.string().min(1) });

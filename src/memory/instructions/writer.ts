@@ -5,8 +5,8 @@ import { isExample, type Rule } from '../../core/instructions.js';
 import type { GenerateRequest, Message, Reply } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { abridge, oneLine } from '../../core/text.js';
-import { wordsOf } from '../../memory/privacy/words.js';
-import { estimateTokens } from '../../memory/render.js';
+import { wordsOf } from '../privacy/words.js';
+import { estimateTokens } from '../render.js';
 
 /** An addition, a removal, or with both a replacement. */
 export interface Edit {
@@ -82,8 +82,13 @@ export class Writer {
   constructor(
     private readonly generate: (request: GenerateRequest) => Promise<Reply>,
     private readonly cap: number,
-    public spent = 0,
+    /** Where the tokens are counted, so that whoever keeps it can go on from there. */
+    private readonly account: { writerTokens?: number } = {},
   ) {}
+
+  get spent(): number {
+    return this.account.writerTokens ?? 0;
+  }
 
   /** Undefined where the longest reply would pass the cap, or the request does not fit the model. */
   async ask(request: GenerateRequest & { maxTokens: number }): Promise<Reply | undefined> {
@@ -91,7 +96,8 @@ export class Writer {
     if (this.spent + input + request.maxTokens > this.cap) return undefined;
     const reply = await this.generate(request).catch(unlessOverrun);
     // A person, and some servers, count no tokens.
-    if (reply) this.spent += reply.usage.input + reply.usage.output || input + estimateTokens(reply.text);
+    const used = reply ? reply.usage.input + reply.usage.output || input + estimateTokens(reply.text) : 0;
+    this.account.writerTokens = this.spent + used;
     return reply;
   }
 }
