@@ -1,13 +1,14 @@
 /**
  * Learnt instructions beside their rivals, with a real model and simulated corrections. docs/results/instructions.md has
  * the method. Each finished cell is kept in --out, and is not made again. With --tuning, validation tasks stand in for the test's.
- * npm run bench -- instructions --data DIR [--only PATTERN] [--seeds 3] [--jobs 3] [--device D] [--threads N] [--manual]
+ * npm run bench -- instructions --data DIR [--only PATTERN] [--seeds 3] [--jobs 12] [--device D] [--threads N] [--manual]
  */
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mean, range } from '../src/core/arrays.js';
 import { InputError } from '../src/core/errors.js';
+import type { Model } from '../src/core/model.js';
 import { createRandom } from '../src/core/random.js';
 import { overSeeds, scoreOf } from '../src/core/statistics.js';
 import { loadTasks } from '../src/environments/dataset/index.js';
@@ -17,7 +18,7 @@ import { pairedGain } from '../src/runs/folder/scores.js';
 import { findPolicy, type Policy } from '../src/runs/policy.js';
 import { resolveRunSettings } from '../src/runs/settings.js';
 import { type Cell, gepa, type Job, memory, ours, randomExamples, start } from './instructions/arms.js';
-import { remembering, strongWriter } from './instructions/models.js';
+import { inRoles, remembering, strongWriter } from './instructions/models.js';
 import { MACHINE } from './lib/figures.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
@@ -34,7 +35,7 @@ const WRITER_TOKENS = { own: 10_000, strong: 24_000 };
 
 const flags = readFlags({
   ...{ data: flag.text, only: flag.text, out: flag.text, model: flag.text, device: flag.text },
-  ...{ seeds: flag.count.default(3), jobs: flag.count.default(3), threads: flag.count.optional() },
+  ...{ seeds: flag.count.default(3), jobs: flag.count.default(12), threads: flag.count.optional() },
   ...{ tuning: flag.switch, manual: flag.switch },
 });
 const { model: name = 'HuggingFaceTB/SmolLM2-360M-Instruct', device, threads } = flags;
@@ -43,10 +44,11 @@ await makeFolder(out);
 const [embedder, inTurn] = [await cachedEmbedder(out), shareOut(flags.jobs)];
 
 let policy: Promise<Policy> | undefined;
-const model = remembering(async () => {
+async function startModel(): Promise<Model> {
   policy ??= findPolicy({ model: name, device }, resolveRunSettings({ threads })).then((found) => found.start(0));
   return (await policy).model;
-}, name);
+}
+const roles = inRoles(await remembering(startModel, name, join(out, 'replies.jsonl')));
 
 /** With --only, a cell that does not match and has not been run is left out. */
 async function cell(label: string, run: () => Promise<Cell | undefined>): Promise<Cell | undefined> {
@@ -68,8 +70,8 @@ async function seedOf(table: keyof typeof TABLES, seed: number): Promise<Record<
 
   const labelOf = (arm: string): string => `${table}-${arm}-${seed}`;
   const jobOf = (arm: string): Job => ({
-    ...{ train, test, settings, seed, model, embedder, folder: join(out, labelOf(arm)) },
-    ...{ writer: model, writerTokens: WRITER_TOKENS.own },
+    ...{ train, test, settings, seed, embedder, folder: join(out, labelOf(arm)) },
+    ...{ ...roles, writerTokens: WRITER_TOKENS.own },
   });
   const own = (arm: string, run: (job: Job) => Promise<Cell>) =>
     cell(labelOf(arm), () => inTurn(labelOf(arm), () => run(jobOf(arm))));
