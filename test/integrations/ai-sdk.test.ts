@@ -14,6 +14,7 @@ import {
   ENDINGS,
   faultyEmbedder,
   haltingModel,
+  instructedMemory,
   lessonOfComplaint,
   lessonsIn,
   rendezvous,
@@ -58,6 +59,15 @@ for (const { major, library, specification, skipped } of versions) {
       }
       return { ask, calls: base.calls, sdk };
     }
+
+    it("opens every step with the live version's instructions, and logs the chat without them, with its tools", async () => {
+      const { memory, opening, logged } = await instructedMemory();
+      const { ask, calls } = await agentOf(memory);
+      expect((await ask()).recall?.version).toBe('v1');
+      expect(calls.map(({ prompt }) => prompt.slice(0, 3))).toMatchObject([opening, opening, opening]);
+      const tools = { track: { inputSchema: { properties: { step: { type: 'number' } } } } };
+      expect(await logged()).toMatchObject([{ transcript: TRANSCRIPT, tools }]);
+    });
 
     it('recalls once for a tool loop, and only ever extends the prompt, even as the memory changes', async () => {
       const memory = await seededMemory();

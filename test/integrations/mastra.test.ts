@@ -12,6 +12,7 @@ import {
   ENDINGS,
   faultyEmbedder,
   haltingModel,
+  instructedMemory,
   lessonOfComplaint,
   lessonsIn,
   rendezvous,
@@ -53,6 +54,15 @@ describe.skipIf(tooOldFor('Mastra')).each(['generate', 'stream'] as const)('a Ma
     }
     return { ask, calls: model.calls, threads };
   }
+
+  it("opens every step with the live version's instructions, and logs the chat without them, with its tools", async () => {
+    const { memory, opening, logged } = await instructedMemory();
+    const { ask, calls } = await agentOf(memory);
+    expect((await ask()).recall?.version).toBe('v1');
+    expect(calls.map(({ prompt }) => prompt.slice(0, 3))).toMatchObject([opening, opening, opening]);
+    const tools = { track: { inputSchema: { properties: { step: { type: 'number' } } } } };
+    expect(await logged()).toMatchObject([{ transcript: TRANSCRIPT, tools }]);
+  });
 
   it('recalls once for a tool loop, and only ever extends the prompt, even as the memory changes', async () => {
     const memory = await seededMemory();

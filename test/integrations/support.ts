@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { openMemory } from '../../dist/memory/index.js';
 import { at, sum } from '../../src/core/arrays.js';
 import { deriveSeed } from '../../src/core/random.js';
@@ -54,6 +54,29 @@ export async function seededMemory(options: Partial<MemoryOptions> = {}): Promis
   for (const scope of ['ann', 'bob'])
     await memory.add({ scope, intent: 'Where is my order?', lesson: `Lesson of ${scope}` });
   return memory;
+}
+
+/** A memory whose live version has a rule and an example for `scriptedModel`, and how every call must then open. */
+export async function instructedMemory() {
+  const memory = await seededMemory();
+  const text = '# Instructions\n## Rules\n1. Track it first.\n## Examples\n{"user": "Hi", "assistant": "Hello"}';
+  await (await import('../../dist/loop/instructions/add.js')).addInstructions({
+    memory,
+    model: 'openai:scripted',
+    text,
+  });
+  await memory.promote('v1');
+  const opening = [
+    { role: 'system', content: expect.stringMatching(/^Be brief\.\n\nRules:\n- Track it first\./) },
+    { role: 'user', content: [{ type: 'text', text: 'Hi' }] },
+    { role: 'assistant', content: [{ type: 'text', text: 'Hello' }] },
+  ];
+  async function logged() {
+    await memory.flush();
+    const { store, now } = (await import('../../dist/memory/memory.js')).contextOf(memory);
+    return store.loggedPage({ scope: 'default', now: now(), unrated: true, before: 1e9, limit: 9 });
+  }
+  return { memory, opening, logged };
 }
 
 /** An embedder that works until `fault` is set. */

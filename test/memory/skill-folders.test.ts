@@ -43,8 +43,8 @@ it("pools a text's outcomes over its tasks", () => {
     outcomes,
   });
   expect(pooled([entry('a', 'x', 0.5, 3), entry('b', 'x', 1, 1), entry('c', 'y', 1, 2)])).toEqual([
-    entry('c', 'y', 1, 2),
-    entry('b', 'x', 0.625, 4),
+    { ...entry('c', 'y', 1, 2), tasks: ['c'] },
+    { ...entry('b', 'x', 0.625, 4), tasks: ['b', 'a'] },
   ]);
 });
 
