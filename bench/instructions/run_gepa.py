@@ -1,4 +1,4 @@
-"""Runs the gepa package. It asks for every model call in a JSON line, and reads the answer from the next line of input."""
+"""Runs the gepa package. It asks for each model call in a JSON line, and reads the answer from its input."""
 
 import json
 import sys
@@ -22,7 +22,9 @@ class Adapter:
 
     def evaluate(self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         rows = ask("attempt", ids=batch, prompt=candidate["system"])
-        traces = [{"Inputs": row["task"], "Generated Outputs": row["reply"], "Feedback": row["feedback"]} for row in rows]
+        traces = [
+            {"Inputs": row["task"], "Generated Outputs": row["reply"], "Feedback": row["feedback"]} for row in rows
+        ]
         return gepa.EvaluationBatch(
             outputs=[row["reply"] for row in rows],
             scores=[row["reward"] for row in rows],

@@ -28,7 +28,7 @@ it.each(PROTOCOL_NAMES)(
   async (protocol) => {
     const { memory, post, requests } = await instructedProxy();
     await memory.add({ intent: 'Where is my parcel?', lesson: 'Look it up.' });
-  const send = async (task: string) => {
+    const send = async (task: string) => {
       const own = {
         chat: {
           messages: [
