@@ -241,3 +241,12 @@ describe('the data', () => {
     },
   );
 });
+
+test('a demonstration wins, and a task with no statement has none', async () => {
+  const scope = { settings: { maxTurns: 3, statementSeconds: 30 } };
+  const { messages } = await sql.demonstrate(question, scope);
+  const replies = messages.flatMap(({ role, content }) => (role === 'assistant' ? content : []));
+  expect([replies.length, messages[3].content]).toEqual([2, expect.stringContaining('["Bo",15]')]);
+  expect(await sql.run(question, scriptedContext(scope.settings, replies))).toMatchObject({ reward: 1 });
+  await expect(sql.demonstrate({ ...question, reference: undefined }, scope)).rejects.toThrow(/no "sql"/);
+});

@@ -108,7 +108,6 @@ const SMALL = {
 const WITHOUT_TOOLS = ['dataset', 'frozen-lake', 'sokoban', 'alfworld', 'mind2web', 'bfcl', 'sql', 'maze'];
 const refusals = new Map<string, RegExp>([
   ...WITHOUT_TOOLS.map((name): [string, RegExp] => [`envace ${name}`, /has none to run/]),
-  ['sft sql', /no demonstrate/],
   ['sft maze', /no demonstrate/],
   ['envace hotpotqa', /does not offer the model its tools/],
 ]);

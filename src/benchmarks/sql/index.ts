@@ -3,10 +3,10 @@
 
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { defineEnvironment, type EpisodeContext, type Outcome } from '../../core/environment.js';
-import { OverrunError } from '../../core/errors.js';
+import { defineEnvironment, type EpisodeContext, type Outcome, type Tools } from '../../core/environment.js';
+import { InputError, OverrunError } from '../../core/errors.js';
 import { tryJson } from '../../core/json.js';
-import type { Message } from '../../core/model.js';
+import type { Conversation, Message } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { encodingSetting } from '../../data/table.js';
 import { orderedColumns, unescaped } from './dialect.js';
@@ -168,15 +168,40 @@ async function run(task: SqlTask, { model, settings, signal }: EpisodeContext<Se
   return grade(task, table, last);
 }
 
+/** The reference statement, and where there is a reply left, its result and the word that ends the episode. */
+async function demonstrate(
+  task: SqlTask,
+  { settings }: Pick<EpisodeContext<Settings>, 'settings'>,
+): Promise<Conversation> {
+  const { id, table, reference } = task;
+  if (!reference) throw new InputError(`The task ${id} cannot be demonstrated: its answer_info has no "sql".`);
+  const messages: Message[] = [...openingOf(task, settings), { role: 'assistant', content: `<sql>${reference}</sql>` }];
+  if (settings.maxTurns === 1) return { messages };
+  const result = await execute(
+    { table, sql: reference, seconds: settings.statementSeconds },
+    new AbortController().signal,
+  );
+  // To stop after an error is nothing to imitate.
+  if ('error' in result) return { messages };
+  return {
+    messages: [
+      ...messages,
+      { role: 'user', content: describe(result) },
+      { role: 'assistant', content: '<answer>done</answer>' },
+    ],
+  };
+}
+
 /**
  * LifelongAgentBench's DB tasks: the model queries or changes one table, and scores 1 or 0.
  * @example
  * await train({ method: memrl(), environment: sql, data: 'lifelongagentbench', model });
  */
-export const sql = defineEnvironment({
+export const sql = defineEnvironment<SqlTask, Settings, Tools, z.input<typeof schema>>({
   name: 'sql',
   description: "Query or change a table, in LifelongAgentBench's DB tasks",
   settings: schema,
   tasks: loadTasks,
   run,
+  demonstrate,
 });

@@ -21,7 +21,7 @@ export interface SqlTask extends Task {
   table: SqlTable;
   /** The rows that a question returns, or the hash of the table after a change. */
   expected: { rows: Row[] } | { md5: string };
-  /** The benchmark's own statement, in MySQL's dialect. The model never sees it. */
+  /** The benchmark's own statement, in MySQL's dialect. Only a demonstration shows it. */
   reference?: string;
   skills: string[];
 }

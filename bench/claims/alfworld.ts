@@ -1,0 +1,191 @@
+// ALFWorld's unseen games, from one warm start that has met notes and skills: do MemRL and Evolving-RL add to it?
+import { join } from 'node:path';
+import { at } from '../../src/core/arrays.js';
+import { isScored, replyOf, type ScoredEpisode } from '../../src/core/episode.js';
+import { createRandom } from '../../src/core/random.js';
+import { resolveSettings } from '../../src/core/settings.js';
+import { fill } from '../../src/core/text.js';
+import { compactPrompts } from '../../src/environments/compact-prompts.js';
+import {
+  alfworld,
+  type Conversation,
+  defineMethod,
+  type Environment,
+  type Episode,
+  evolvingRl,
+  grpo,
+  type Method,
+  memrl,
+  type Task,
+} from '../../src/index.js';
+import { carriedOver } from '../../src/memory/lessons/work.js';
+import { bySimilarity } from '../../src/methods/evolving-rl/skills.js';
+import { askAbout, fieldsOf, promptSettings } from '../../src/methods/lessons.js';
+import { noteOf } from '../../src/methods/memrl.js';
+import { LOCAL_EMBEDDER } from '../../src/models/embedders/local.js';
+import { toEmbedder } from '../../src/models/open.js';
+import type { Attempt } from '../../src/rollout/attempt.js';
+import { runEpisode } from '../../src/rollout/episode.js';
+import { resolveRunSettings } from '../../src/runs/settings.js';
+import { startWith, type Ways } from '../lib/methods.js';
+import { type Arm, type Cells, RUN, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
+import { type Table, tableOf } from './table.js';
+
+const HELD_OUT = ['look_at_obj_in_light', 'pick_two_obj_and_place'];
+const WORLD = { compact: true, wording: 'move', maxSteps: 20, heldOutTypes: HELD_OUT };
+const BUDGET = { tokens: 250_000 };
+/** Each source of a test skill costs a game, so they come from a small pool. */
+const SKILLS = { keepLessons: false, lessonTokens: 48, poolTasks: 24 };
+/** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
+const EVOLVING = {
+  ...SKILLS,
+  poolTasks: 2000,
+  tasksPerStep: 1,
+  groupSize: 3,
+  transferTasks: 2,
+  learningRate: 1e-4,
+  klWeight: 0,
+  extractorEntropyWeight: 0,
+};
+const GRID = Object.fromEntries(
+  [3e-5, 1e-4].map((learningRate) => [learningRate, grpo({ learningRate, tasksPerStep: 2, groupSize: 6 })]),
+);
+
+const settingsWith = (change: object) => resolveSettings(alfworld.settings, { ...WORLD, ...change }, 'alfworld');
+
+/** All of a game's recorded win, however long. */
+async function commandsOf(task: Task): Promise<string[]> {
+  const scope = { settings: settingsWith({ maxSteps: 1000 }), random: createRandom(0) };
+  const { messages = [] } = (await (alfworld as Environment).demonstrate?.(task, scope)) ?? {};
+  return messages.flatMap(({ role, content }) => (role === 'assistant' ? content : []));
+}
+
+/** The episode of a player who follows the recording, so that its prompts are those that a method makes. */
+async function replayed(attempt: Attempt): Promise<ScoredEpisode> {
+  const commands = await commandsOf(attempt.task);
+  const generate = async () => ({
+    text: commands.shift() ?? 'look',
+    stop: 'end' as const,
+    usage: { input: 0, output: 0 },
+  });
+  const context = {
+    environment: alfworld as Environment,
+    settings: settingsWith({}),
+    limits: resolveRunSettings(RUN),
+    seed: [],
+  };
+  const episode = await runEpisode({ ...context, model: { name: 'recording', generate } }, attempt, 0);
+  if (!isScored(episode)) throw new Error(`The game ${attempt.task.id} could not be replayed: ${episode.error}`);
+  return episode;
+}
+
+/** What carries over of a win, less the search for the thing, which differs from room to room. */
+async function skillOf(task: Task): Promise<string> {
+  const steps = carriedOver(await commandsOf(task));
+  return steps
+    .slice(
+      Math.max(
+        steps.findLastIndex((step) => step.startsWith('take ')),
+        0,
+      ),
+    )
+    .join(', ');
+}
+
+const chatOf = ({ calls }: Episode): Conversation['messages'] => {
+  const last = at(calls, calls.length - 1);
+  return [...(last.sent ?? last.messages), replyOf(last)];
+};
+
+/** One game in each of the three forms that the methods will show it in. Notes and skills are from `near`. */
+export const FORMS: ((task: Task, near: Task) => Promise<Conversation['messages']>)[] = [
+  async function thenWritingSkill(task) {
+    const episode = await replayed({ task });
+    const asked = askAbout(episode, compactPrompts.lesson, fieldsOf(task, episode, promptSettings.parse({})));
+    return [...asked, { role: 'assistant', content: await skillOf(task) }];
+  },
+  async function withNote(task, near) {
+    const text = noteOf(near.prompt, carriedOver(await commandsOf(near)).join('\n'));
+    return chatOf(await replayed({ task, recall: async () => ({ text }) }));
+  },
+  async function withSkill(task, near) {
+    return chatOf(await replayed({ task, guidance: fill(compactPrompts.guidance, { lesson: await skillOf(near) }) }));
+  },
+];
+
+const warmStart = defineMethod({
+  name: 'warm-start',
+  start({ tasks: all }) {
+    const retrieve = bySimilarity(toEmbedder(LOCAL_EMBEDDER));
+    return {
+      async step({ nextTasks, learn }) {
+        // Half of the games are plain.
+        const forms = [at(FORMS, 0), ...FORMS];
+        const tasks = nextTasks(forms.length);
+        const relatives = await retrieve(tasks, all);
+        const chats = await Promise.all(
+          tasks.map((task, index) => at(forms, index)(task, at(at(relatives, index).near, 0))),
+        );
+        await learn(
+          chats.map((messages) => ({ conversation: { messages }, advantage: 1 })),
+          { learningRate: 6e-4 },
+        );
+      },
+    };
+  },
+});
+
+function byType(way: string, episodes: readonly Episode[] = []): Scores {
+  const ofTrainedTypes = episodes.filter(({ family = '' }) => !HELD_OUT.includes(family));
+  return { [way]: scoresOf(episodes), [`${way}, trained types`]: scoresOf(ofTrainedTypes) };
+}
+
+const plainly = async ({ attempts, rollout }: Scoring) => byType('plain', await rollout(attempts));
+
+const withMemory = async ({ attempts, rollout, learner }: Scoring) =>
+  byType('plain', (await learner.evaluate?.(attempts, { rollout })) as Episode[]);
+
+async function withSkills({ attempts, rollout, context }: Scoring): Promise<Scores> {
+  const learner = await startWith(evolvingRl(SKILLS), {
+    ...context,
+    model: { ...context.model, frozen: false },
+    state: undefined,
+  });
+  const ways = (await learner.evaluate?.(attempts, { rollout })) as Ways;
+  return { ...byType('plain', ways['without skills']), ...byType('with skills', ways['with skills']) };
+}
+
+export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
+  const world = worldOf({ environment: alfworld as Environment, data: join(data, 'alfworld'), settings: WORLD }, 134);
+  // As many games at once as the sampler's cache holds, so that no step is computed twice.
+  const shared = { world, runSettings: { concurrency: 48 } };
+  const from = { ...shared, name: 'alfworld/warm-start', method: warmStart(), budget: { steps: 150 } };
+  const armOf = (label: string, score: Arm['score'], method?: Method): Arm => ({
+    ...shared,
+    name: `alfworld/${label}`,
+    from,
+    budget: BUDGET,
+    score,
+    method,
+  });
+  const warm = cells.seedsOf({ ...armOf('warm-start', withSkills), budget: undefined });
+  const greedy = cells.seedsOf(armOf('memrl', withMemory, memrl({ temperature: 0 })));
+  const sampled = cells.seedsOf(armOf('memrl-sampled', withMemory, memrl()));
+  const evolved = cells.seedsOf(armOf('evolving-rl', withSkills, evolvingRl(EVOLVING)));
+  const rival = cells.tuned(armOf('grpo', plainly), GRID);
+
+  return Object.entries({ 'all unseen games': '', 'those of trained types': ', trained types' }).flatMap(
+    ([title, part]) => {
+      const rows: Parameters<typeof tableOf>[2] = {
+        memrl: [greedy, `plain${part}`],
+        'memrl, trained at temperature 1': [sampled, `plain${part}`],
+        'evolving-rl': [evolved, `with skills${part}`],
+        'evolving-rl, without skills': [evolved, `plain${part}`],
+        grpo: [rival, `plain${part}`],
+        'warm start': [warm, `plain${part}`],
+        'warm start, with its own skills': [warm, `with skills${part}`],
+      };
+      return ['memrl', 'evolving-rl'].map((leader) => tableOf(`ALFWorld, ${title}`, leader, rows));
+    },
+  );
+}

@@ -1,0 +1,104 @@
+// ERL's claim: a model that learns from feedback beats one that learns from reward, with nothing added at test time.
+import { join } from 'node:path';
+import selfDistillation from '../../examples/self-distillation.js';
+import { dataset, type Environment, erl, grpo, sft, sokoban } from '../../src/index.js';
+import { PAPER_RULES } from '../../src/methods/erl.js';
+import { type Arm, type Cells, worldOf } from './cells.js';
+import { type Table, tableOf } from './table.js';
+
+const SNIPS_INTENTS = ['get_weather', 'play_music', 'rate_book'];
+/** No arm has a KL term, which would cost a pass that the budget does not count. */
+const ERL = { keepLessons: false, klWeight: 0, learningRate: 1e-3 };
+
+const gridOf = (rates: number[], shapes: [tasksPerStep: number, groupSize: number][]) =>
+  Object.fromEntries(
+    rates.flatMap((learningRate) =>
+      shapes.map(([tasksPerStep, groupSize]) => [
+        `${learningRate}-${tasksPerStep}x${groupSize}`,
+        grpo({ learningRate, tasksPerStep, groupSize }),
+      ]),
+    ),
+  );
+
+function withCorrections(
+  cells: Cells,
+  name: string,
+  shared: Omit<Arm, 'name'>,
+  shape: { tasksPerStep: number; groupSize: number; replay: number; lessonTokens: number },
+  grid: ReturnType<typeof gridOf>,
+): Promise<Table> {
+  const { tasksPerStep } = shape;
+  const armOf = (label: string, method?: Arm['method']): Arm => ({ ...shared, name: `erl/${name}/${label}`, method });
+  const run = (label: string, method: Arm['method']) => cells.seedsOf(armOf(label, method));
+  return tableOf(`ERL on ${name}`, 'erl', {
+    erl: [run('erl', erl({ ...ERL, ...shape }))],
+    grpo: [cells.tuned(armOf('grpo'), grid)],
+    'a retry with the raw feedback': [run('raw-feedback', erl({ ...ERL, ...shape, reflection: false }))],
+    // A right answer is its own correction, so this is every task's label.
+    'sft on the corrections': [run('sft', sft({ tasksPerStep, learningRate: ERL.learningRate }))],
+    "erl with the paper's step": [run('paper', erl({ ...ERL, ...shape, ...PAPER_RULES }))],
+    'self-distillation': [run('self-distillation', selfDistillation({ tasksPerStep }))],
+    untrained: [cells.seedsOf({ ...armOf('untrained'), budget: undefined })],
+  });
+}
+
+function onSokoban(cells: Cells): Promise<Table> {
+  const world = worldOf({ environment: sokoban as Environment, settings: {} }, 100);
+  const from = {
+    name: 'erl/sokoban/warm-start',
+    world,
+    method: sft({ learningRate: 1e-3 }),
+    budget: { tokens: 100_000 },
+  };
+  const armOf = (label: string, method?: Arm['method']): Arm => ({
+    name: `erl/sokoban/${label}`,
+    world,
+    from,
+    method,
+    budget: method && { tokens: 80_000 },
+  });
+  const shape = { ...ERL, tasksPerStep: 1, groupSize: 4, replay: 2, learningRate: 2e-4 };
+  return tableOf('ERL on sokoban', 'erl', {
+    erl: [cells.seedsOf(armOf('erl', erl(shape)))],
+    grpo: [cells.tuned({ ...armOf('grpo'), budget: { tokens: 80_000 } }, gridOf([1e-4, 3e-4], [[2, 8]]))],
+    'a retry with the raw feedback': [cells.seedsOf(armOf('raw-feedback', erl({ ...shape, reflection: false })))],
+    'warm start': [cells.seedsOf(armOf('warm-start'))],
+  });
+}
+
+export function erlTables(cells: Cells, data: string): Promise<Table>[] {
+  const corrected = (folder: string) => ({
+    environment: dataset as Environment,
+    data: join(data, folder),
+    settings: { corrections: true },
+  });
+  const banking = { world: worldOf(corrected('banking77'), 770), budget: { tokens: 80_000 } };
+  const snips = {
+    world: worldOf(corrected('snips'), 200, ({ family = '' }) => SNIPS_INTENTS.includes(family)),
+    budget: { tokens: 50_000 },
+    runSettings: { maxTokens: 80 },
+  };
+  return [
+    withCorrections(
+      cells,
+      'banking77',
+      banking,
+      { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 16 },
+      gridOf(
+        [2e-4, 1e-3],
+        [
+          [16, 8],
+          [16, 32],
+        ],
+      ),
+    ),
+    withCorrections(
+      cells,
+      'snips',
+      snips,
+      { tasksPerStep: 4, groupSize: 2, replay: 8, lessonTokens: 64 },
+      gridOf([2e-4, 1e-3], [[4, 8]]),
+    ),
+    onSokoban(cells),
+  ];
+}
