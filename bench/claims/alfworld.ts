@@ -98,7 +98,7 @@ const chatOf = ({ calls }: Episode): Conversation['messages'] => {
 };
 
 /** One game in each of the three forms that the methods will show it in. Notes and skills are from `near`. */
-export const FORMS: ((task: Task, near: Task) => Promise<Conversation['messages']>)[] = [
+const FORMS: ((task: Task, near: Task) => Promise<Conversation['messages']>)[] = [
   async function thenWritingSkill(task) {
     const episode = await replayed({ task });
     const asked = askAbout(episode, compactPrompts.lesson, fieldsOf(task, episode, promptSettings.parse({})));

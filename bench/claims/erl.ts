@@ -2,13 +2,21 @@
 import { join } from 'node:path';
 import selfDistillation from '../../examples/self-distillation.js';
 import { dataset, type Environment, erl, grpo, sft, sokoban } from '../../src/index.js';
-import { PAPER_RULES } from '../../src/methods/erl.js';
+import { type ErlSettings, PAPER_RULES } from '../../src/methods/erl.js';
 import { type Arm, type Cells, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
 const SNIPS_INTENTS = ['get_weather', 'play_music', 'rate_book'];
 /** No arm has a KL term, which would cost a pass that the budget does not count. */
 const ERL = { keepLessons: false, klWeight: 0, learningRate: 1e-3 };
+
+/** Of 16 training requests, the untrained model copied 7 corrections with these words after them, and none without. */
+const COPY = '\nReply with that JSON alone.';
+const SNIPS_PROMPTS = {
+  retryPrompt: `{feedback}${COPY}`,
+  lessonPrompt: `{feedback}${COPY}`,
+  guidancePrompt: `{lesson}${COPY}`,
+};
 
 const gridOf = (rates: number[], shapes: [tasksPerStep: number, groupSize: number][]) =>
   Object.fromEntries(
@@ -24,7 +32,7 @@ function withCorrections(
   cells: Cells,
   name: string,
   shared: Omit<Arm, 'name'>,
-  shape: { tasksPerStep: number; groupSize: number; replay: number; lessonTokens: number },
+  shape: Partial<ErlSettings>,
   grid: ReturnType<typeof gridOf>,
 ): Promise<Table> {
   const { tasksPerStep } = shape;
@@ -96,7 +104,7 @@ export function erlTables(cells: Cells, data: string): Promise<Table>[] {
       cells,
       'snips',
       snips,
-      { tasksPerStep: 4, groupSize: 2, replay: 8, lessonTokens: 64 },
+      { tasksPerStep: 4, groupSize: 2, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS },
       gridOf([2e-4, 1e-3], [[4, 8]]),
     ),
     onSokoban(cells),
