@@ -18,7 +18,15 @@ import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 
 /** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
-const EVOLVING = { tasksPerStep: 1, groupSize: 4, transferTasks: 2, keepLessons: false };
+const EVOLVING = {
+  tasksPerStep: 1,
+  groupSize: 4,
+  transferTasks: 2,
+  keepLessons: false,
+  rawSkill: false,
+  refuseMoves: false,
+  check: false,
+};
 const methods: Record<string, { trained: Method; scored: Method; frozen: boolean }> = {
   // Each source of a test skill costs a game, so the test draws them from a smaller pool.
   'evolving-rl': { trained: evolvingRl(EVOLVING), scored: evolvingRl({ ...EVOLVING, poolTasks: 12 }), frozen: false },

@@ -261,6 +261,24 @@ describe('lookahead', () => {
     ]);
   });
 
+  it('resumes with the real results that it saved, and from a checkpoint that has none', async () => {
+    const saved = JSON.parse(JSON.stringify(await (await stepOnce({}, wary)).learner.save?.('')));
+    for (const [state, taught] of [
+      [saved, 2],
+      [{ ...saved, results: undefined }, 1],
+    ]) {
+      const { step, learner } = await startMethod(
+        envace(ONE),
+        bomb().environment,
+        scriptedModel(wary),
+        undefined,
+        state,
+      );
+      expect((await step(2)).given.filter((row) => 'conversation' in row)).toHaveLength(taught);
+      expect(Object.keys(learner.report?.()[0])).not.toContain('results');
+    }
+  });
+
   it.each([
     [0, 'red', 1],
     [1, 'blue', 2],
