@@ -10,11 +10,12 @@ import transformers
 
 from adapters import Adapters
 from devices import MEGABYTE, choose_device, choose_dtype, keep_freed_memory, peak_memory, spare_memory
+from draft import Choices, Draft, choice_tree
 from grammar import SchemaError, grammar_of
 from network import Network
 from prefix_tree import Tree
 from probe import UNLIMITED, probe
-from sampling import Choices, Draft, Sampler, choice_tree
+from sampling import Sampler
 from scoring import Scores, Target
 from weights import Weights
 

@@ -45,6 +45,9 @@ class Tree:
         self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
         return len(self) - 1
 
+    def truncate(self, length: int) -> None:
+        del self.tokens[length:], self.parents[length:], self.depths[length:]
+
     def path(self, node: int) -> list[int]:
         nodes = []
         while node != ROOT:
@@ -134,6 +137,11 @@ class KeyValueStore:
             held = self._tensors[layer, name] = grown
         held.narrow(2, nodes.start, len(nodes)).copy_(new)
         return held
+
+    def keep(self, nodes: list[int]) -> None:
+        """Drops all other nodes, and numbers these from 0."""
+        for name, held in self._tensors.items():
+            self._tensors[name] = held.index_select(2, torch.tensor(nodes, dtype=torch.long, device=held.device))
 
     def bytes_per_node(self) -> int:
         return sum(held[:, :, 0].numel() * held.element_size() for held in self._tensors.values())

@@ -83,6 +83,10 @@ class Recording:
         self._number(tree, nodes, self._sampled)
         return self._reserve(0, nodes), self._reserve(1, wanted)
 
+    def keep(self, nodes: list[int]) -> None:
+        """Follows a tree that is cut down to these nodes. What was recorded of the others stays."""
+        self._sampled = [self._sampled[node] for node in nodes if node < len(self._sampled)]
+
     def read(self, tree: Tree, wanted: list[int]) -> tuple[Read, Read]:
         paths: list[int] = []
         self._number(tree, range(len(tree)), paths)

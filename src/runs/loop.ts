@@ -188,7 +188,8 @@ export class Loop {
     this.#restored = earlier;
     await policy?.trainer?.settle?.();
     await policy?.trainer?.clearCache();
-    const context = { ...this.#rolloutContext(split), signal: scoring && signal };
+    const cached = step === 0 && !opened.environment.confidential ? policy?.cached : undefined;
+    const context = { ...this.#rolloutContext(split), model: cached ?? policy?.model, signal: scoring && signal };
     const plan = {
       context,
       tasks,

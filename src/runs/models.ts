@@ -101,7 +101,10 @@ export async function findModels(options: Options, settings: RunSettings): Promi
       defer(() => second?.close());
       const kept = await journalled((second ?? policy).model, join(runFolder, JOURNAL));
       // The journal drops sampled tokens, so a policy that is trained must not answer through it.
-      return { policy: hasPolicy(method.definition) ? policy : { ...policy, model: kept }, proposer: kept };
+      return {
+        policy: hasPolicy(method.definition) ? policy : { ...policy, model: kept, cached: undefined },
+        proposer: kept,
+      };
     },
   };
 }

@@ -1,11 +1,12 @@
 // Finds the model that a name stands for, and starts it: in the local engine, on a server, or the user's own.
 import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { deriveSeed } from '../core/random.js';
 import { checkDevice, type Engine, inspectEngine, startEngine } from '../engine/engine.js';
+import { cachedSampling } from '../engine/reply-cache.js';
 import type { Inbox } from '../human/inbox.js';
 import type { AiSdkLanguageModel } from '../models/hosted/ai-sdk.js';
 import { hostedSettings } from '../models/hosted/settings.js';
@@ -13,6 +14,7 @@ import { findModel } from '../models/local/files.js';
 import { localModel } from '../models/local/model.js';
 import { loadTokenizer } from '../models/local/tokenizer.js';
 import { toModel } from '../models/open.js';
+import { cacheFolder } from '../platform/paths.js';
 import { localTrainer, type Trainer } from '../training/trainer.js';
 import { RunFolder } from './folder/folder.js';
 import type { RunRecord } from './folder/format.js';
@@ -38,6 +40,8 @@ export interface ModelOptions {
 /** A running model, with the means to train it if it was started for that. */
 export interface Policy {
   model: Model;
+  /** For a local model, while its weights are those it was loaded with: the same, with its replies cached on disk. */
+  cached?: Model;
   trainer?: Trainer;
   /** Known only for a local model. */
   parameters?: number;
@@ -120,9 +124,12 @@ export async function findPolicy(
       info.treeDepth > 0 ? '' : '; this architecture cannot share prefixes, so it takes the slower flat path';
     onProgress?.({ kind: 'note', message: `Running on ${info.device} in ${info.dtype}${path}` });
     const contextTokens = Math.min(settings.contextTokens ?? info.contextTokens, info.contextTokens);
-    const limits = { contextTokens, cacheTokens: info.cacheTokens };
+    const parts = { name, tokenizer, thinking, contextTokens, cacheTokens: info.cacheTokens, isTrained: trainable };
+    const identity = JSON.stringify([files.fingerprint, files.modified, info.device, info.dtype]);
+    const sample = cachedSampling(engine.sample, identity, join(cacheFolder(), 'replies.sqlite'));
     return {
-      model: localModel({ name, engine, tokenizer, thinking, ...limits, isTrained: trainable }),
+      model: localModel({ ...parts, engine }),
+      cached: localModel({ ...parts, engine: { ...engine, sample } }),
       trainer: trainable
         ? localTrainer({ engine, tokenizer, name: location, files, finetune, contextTokens, thinking })
         : undefined,

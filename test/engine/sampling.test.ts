@@ -86,11 +86,30 @@ it('samples the same from a seed alone, in a batch beyond its cache, and from a 
   }
 });
 
-it('computes only the new tokens of each turn, for as long as all of its episodes fit in the cache', {
+it('computes only the new tokens of each turn, and several tokens a pass where a lone reply repeats earlier text', {
   tags: 'slow',
 }, async () => {
-  // At the fourth turn they no longer do: two go on from an empty cache, and then the third.
-  expect(await runReference(new URL('counted_sampling.py', import.meta.url))).toEqual([30, 30, 30, 120]);
+  const tokens = [...range(8), ...range(8)];
+  expect(await runReference(new URL('counted_sampling.py', import.meta.url))).toEqual({
+    // At the fourth turn the cache holds only two, which go on. The third is read again.
+    allGoOn: [30, 30, 30, 60],
+    oneEnds: [30, 30, 30, 20],
+    repeating: { passes: 4, tokens },
+    misleading: { passes: 11, tokens },
+  });
+});
+
+it('samples the same alone, where it guesses ahead, as beside another, where it does not', async () => {
+  const context = range(40).map((at) => 5 + (at % 7));
+  for (const temperature of [0, 0.05, 1]) {
+    const asked = request({ context, temperature, maxTokens: 60, seed: 3 });
+    const [together] = await engine.sample([asked, { ...asked, seed: 4 }]);
+    await engine.clearCache();
+    const [first] = await engine.sample([{ ...asked, maxTokens: 30 }]);
+    const [second] = await engine.sample([{ ...asked, context: [...context, ...first.tokens], maxTokens: 30 }]);
+    expect([...first.tokens, ...second.tokens]).toEqual(together.tokens);
+    expect([...first.logprobs, ...second.logprobs]).toEqual(near(together.logprobs, 3));
+  }
 });
 
 it('samples the same from many long, unrelated contexts together as from each alone', { tags: 'slow' }, async () => {

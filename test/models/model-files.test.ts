@@ -54,7 +54,7 @@ async function expectRefusal(name: string, message: RegExp): Promise<void> {
 describe('folders', () => {
   it.each(tinyKinds)('finds tiny %s by a relative path', async (kind) => {
     const folder = await tinyModel(kind);
-    expect(await findModel(relative('.', folder))).toEqual({ folder, fingerprint: expect.any(String) });
+    expect(await findModel(relative('.', folder))).toMatchObject({ folder, fingerprint: expect.any(String) });
   });
 
   it.each([

@@ -73,6 +73,13 @@ export interface ModelFiles {
   adapter?: string;
   /** Changes when the configuration, tokenizer or weights do, but not when they are moved. */
   fingerprint: string;
+  /** When each file was last written. It tells apart weights that differ only where the fingerprint does not look. */
+  modified: number[];
+}
+
+async function identityOf(paths: readonly string[]): Promise<Pick<ModelFiles, 'fingerprint' | 'modified'>> {
+  const fingerprint = await fingerprintOf(paths);
+  return { fingerprint, modified: await Promise.all(paths.map(async (path) => (await stat(path)).mtimeMs)) };
 }
 
 export const ADAPTER_CONFIG = 'adapter_config.json';
@@ -94,14 +101,13 @@ export async function findModel(name: string, options: HubOptions = {}): Promise
     repository.names.includes(ADAPTER_CONFIG) ? chooseAdapter(name, repository) : chooseModel(name, repository);
   const found = await locate(name, choose, options);
   if (!found.paths.includes(join(found.folder, ADAPTER_CONFIG))) {
-    return { folder: found.folder, fingerprint: await fingerprintOf(found.paths) };
+    return { folder: found.folder, ...(await identityOf(found.paths)) };
   }
 
   const { baseName, source } = await baseOf(found.folder);
   try {
     const base = await locate(source, (repository) => chooseModel(baseName, repository), options);
-    const fingerprint = await fingerprintOf([...base.paths, ...found.paths]);
-    return { folder: base.folder, adapter: found.folder, fingerprint };
+    return { folder: base.folder, adapter: found.folder, ...(await identityOf([...base.paths, ...found.paths])) };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     throw new InputError(`"${name}" is an adapter for the model that its ${ADAPTER_CONFIG} names. ${error.message}`);
@@ -124,7 +130,7 @@ export async function findBaseConfig(adapter: string, options: HubOptions = {}):
 /** The tokenizer and configuration of a model that runs elsewhere. */
 export async function findWithoutWeights(name: string, options: HubOptions = {}): Promise<ModelFiles> {
   const { folder, paths } = await locate(name, (repository) => chooseModel(name, repository, false), options);
-  return { folder, fingerprint: await fingerprintOf(paths) };
+  return { folder, ...(await identityOf(paths)) };
 }
 
 async function locate(name: string, choose: ChooseFiles, options: HubOptions) {

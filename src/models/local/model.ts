@@ -1,7 +1,5 @@
 // A model that samples from an engine: its prompts, choices and stop strings as tokens, and its calls in batches.
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import pLimit from 'p-limit';
 import { at, range, sharedLength, sum } from '../../core/arrays.js';
 import { InputError, OverrunError } from '../../core/errors.js';
 import {
@@ -18,54 +16,8 @@ import type { Engine, Sample, SampleRequest } from '../../engine/engine.js';
 import { stopInAnswer } from '../markup.js';
 import { readCalls } from '../read-calls.js';
 import { toOpenAiTools } from '../tools.js';
+import { batcher, fitting } from './batching.js';
 import type { ChatTokenizer } from './tokenizer.js';
-
-/** Episodes that do a little I/O between calls arrive spread out; this lets them catch one batch. */
-const LINGER_MS = 3;
-const MOST_LINGERS = 30;
-
-/**
- * Gathers calls made at about the same time, or while the last batch ran, and runs them together in a fixed order.
- * An urgent call waits only for those that are made in the same turn of the event loop.
- */
-export function batcher<Request, Result>(
-  run: (requests: Request[]) => Promise<Result[]>,
-  compare: (left: Request, right: Request) => number,
-): (request: Request, signal?: AbortSignal, isUrgent?: boolean) => Promise<Result> {
-  const queue: {
-    request: Request;
-    signal?: AbortSignal;
-    isUrgent?: boolean;
-    resolve(result: Result): void;
-    reject(error: unknown): void;
-  }[] = [];
-  const inTurn = pLimit(1);
-
-  async function runBatch(): Promise<void> {
-    await setImmediate();
-    const mostLingers = queue.some(({ isUrgent }) => isUrgent) ? 0 : MOST_LINGERS;
-    for (let lingers = 0, seen = -1; lingers < mostLingers && seen !== queue.length; lingers++) {
-      seen = queue.length;
-      await sleep(LINGER_MS);
-    }
-    for (const { signal, reject } of queue) if (signal?.aborted) reject(signal.reason);
-    const batch = queue.splice(0).filter(({ signal }) => !signal?.aborted);
-    batch.sort((left, right) => compare(left.request, right.request));
-    try {
-      const results = await run(batch.map(({ request }) => request));
-      for (const [index, { resolve }] of batch.entries()) resolve(at(results, index));
-    } catch (error) {
-      for (const { reject } of batch) reject(error);
-    }
-  }
-
-  return (request, signal, isUrgent) =>
-    new Promise((resolve, reject) => {
-      queue.push({ request, signal, isUrgent, resolve, reject });
-      // The first call of a batch schedules it, and the rest join it.
-      if (queue.length === 1) void inTurn(runBatch);
-    });
-}
 
 type Encoded = (readonly number[])[];
 
@@ -203,6 +155,7 @@ export function localModel(options: LocalModelOptions): LocalModel {
   const inBatch = batcher<SampleRequest, Sample>(
     (requests) => engine.sample(requests),
     (left, right) => left.seed - right.seed,
+    (requests) => (engine.info?.treeDepth ? fitting(requests, options.cacheTokens) : requests),
   );
   async function sample(request: SampleRequest, signal: AbortSignal | undefined, isUrgent = false): Promise<Sample> {
     const result = await inBatch(request, signal, isUrgent);

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { at } from '../../core/arrays.js';
 import { RunError } from '../../core/errors.js';
 import type { Chunk, Engine, Sample, SampleRequest } from '../../engine/engine.js';
-import { batcher } from '../../models/local/model.js';
+import { batcher } from '../../models/local/batching.js';
 import type { TrainingEngine } from '../update.js';
 import type { Datum, RemoteAdapter, Sampler } from './adapter.js';
 import { type Reduction, reductionOf } from './probe.js';
