@@ -1,6 +1,6 @@
 /**
  * `seasoned serve` beside llama.cpp's server at 8 bits, on the same streamed requests. docs/results/serving.md has the method.
- * npm run bench -- serve --server LLAMA_SERVER
+ * npm run bench -- serve --server LLAMA_SERVER [--flags='MORE OF ITS FLAGS']
  */
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -25,12 +25,14 @@ const HOUSE_RULES = SUBJECTS.flatMap((subject) =>
 
 /** The streams ask together, for so many rounds. No server has met the system prompt before. */
 const WORKLOADS = {
-  'one stream': { streams: 1, rounds: 3, maxTokens: 128, system: 'You write for an encyclopaedia.' },
-  'eight streams': { streams: 8, rounds: 3, maxTokens: 64, system: HOUSE_RULES },
+  'one stream': { streams: 1, rounds: 6, maxTokens: 128, temperature: 0, system: 'You write for an encyclopaedia.' },
+  // A drawn reply repeats itself less than a greedy one, so fewer of its tokens are guessed.
+  'one drawn stream': { streams: 1, rounds: 6, maxTokens: 128, temperature: 0.8, system: 'You write for a magazine.' },
+  'eight streams': { streams: 8, rounds: 3, maxTokens: 64, temperature: 0, system: HOUSE_RULES },
 };
 type Workload = (typeof WORKLOADS)[keyof typeof WORKLOADS];
 
-async function measure(url: string, { streams, rounds, maxTokens, system }: Workload) {
+async function measure(url: string, { streams, rounds, maxTokens, temperature, system }: Workload) {
   const client = new OpenAI({ baseURL: new URL('/v1', url).href, apiKey: 'none' });
   async function ask(index: number) {
     const content = `Write a long article on the ${at(ANGLES, Math.floor(index / 8) % 10)} of ${at(SUBJECTS, index % 8)}.`;
@@ -39,7 +41,7 @@ async function measure(url: string, { streams, rounds, maxTokens, system }: Work
         { role: 'system', content: system },
         { role: 'user', content },
       ],
-      ...{ model: DEFAULT_MODEL, max_tokens: maxTokens, temperature: 0 },
+      ...{ model: DEFAULT_MODEL, max_tokens: maxTokens, temperature, seed: index },
       ...{ stream: true, stream_options: { include_usage: true } },
     });
     let tokens = 0;
@@ -60,7 +62,7 @@ async function measure(url: string, { streams, rounds, maxTokens, system }: Work
 async function run(start: (defer: Defer) => Promise<{ url: string; pid?: number }>, workloads: readonly Workload[]) {
   return withCleanUp(async (defer) => {
     const { url, pid } = await start(defer);
-    await measure(url, { streams: 1, rounds: 1, maxTokens: 8, system: 'Warm up.' });
+    await measure(url, { streams: 1, rounds: 1, maxTokens: 8, temperature: 0, system: 'Warm up.' });
     const results = [];
     for (const workload of workloads)
       results.push({ ...(await measure(url, workload)), peakMegabytes: peakMegabytes(pid) });
@@ -70,7 +72,7 @@ async function run(start: (defer: Defer) => Promise<{ url: string; pid?: number 
 
 await runBenchmark(() =>
   withCleanUp(async (defer) => {
-    const { server } = readFlags({ server: flag.text });
+    const { server, flags = '' } = readFlags({ server: flag.text, flags: flag.text });
     if (!server) throw new InputError("Give --server, the path of llama.cpp's llama-server.");
     const file = join(await temporaryFolder(defer), 'model.gguf');
     await writeGguf({ model: DEFAULT_MODEL, out: file, precision: 'q8_0' });
@@ -85,7 +87,7 @@ await runBenchmark(() =>
       [...usual, tenfold],
     );
     const theirs = await run(
-      (defer) => startLlama(server, file, defer, `-t ${availableParallelism()} -np 8 -c 8192`),
+      (defer) => startLlama(server, file, defer, `-t ${availableParallelism()} -np 8 -c 8192 ${flags}`.trim()),
       usual,
     );
     const rows = Object.keys(WORKLOADS).map((name, index) => {

@@ -38,6 +38,12 @@ const cases: Record<string, Case> = {
     engine: { reuseMegabytes: 0.5, activationCheckpointing: 'always' },
     settings: { klWeight: 0.5 },
   },
+  'Llama with a cache so small that the sampler prunes it': {
+    kind: 'llama',
+    path: 'tree',
+    reuses: 'all',
+    engine: { samplingMegabytes: 0.1, reuseMegabytes: 50 },
+  },
   'Qwen3 with every loss term, in two updates and small chunks': {
     kind: 'qwen3',
     path: 'tree',

@@ -17,6 +17,8 @@ import { useWordEmbedder } from './support.js';
 
 // An engine takes longer to start than a pair does to run, so all share one.
 const shared = vi.hoisted(() => ({ engine: undefined as Promise<Engine> | undefined }));
+// Its weights change from pair to pair, so its replies are not the start's.
+vi.mock('../../src/engine/reply-cache.js', () => ({ cachedSampling: (sample) => sample }));
 vi.mock('../../src/engine/engine.js', async (original) => {
   const real = await original<typeof import('../../src/engine/engine.js')>();
   const startEngine: typeof real.startEngine = async (options) => {
