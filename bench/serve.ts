@@ -1,6 +1,6 @@
 /**
  * `seasoned serve` beside llama.cpp's server at 8 bits, on the same streamed requests. docs/results/serving.md has the method.
- * npm run bench -- serve --server LLAMA_SERVER [--flags='MORE OF ITS FLAGS']
+ * npm run bench -- serve --server LLAMA_SERVER
  */
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -31,6 +31,9 @@ const WORKLOADS = {
   'eight streams': { streams: 8, rounds: 3, maxTokens: 64, temperature: 0, system: HOUSE_RULES },
 };
 type Workload = (typeof WORKLOADS)[keyof typeof WORKLOADS];
+
+/** Its default, and what was fastest with eight streams. Each workload is compared with the better. */
+const LLAMA_FLAGS = ['-fa auto', '-fa off -ctk f32 -ctv f32'];
 
 async function measure(url: string, { streams, rounds, maxTokens, temperature, system }: Workload) {
   const client = new OpenAI({ baseURL: new URL('/v1', url).href, apiKey: 'none' });
@@ -72,7 +75,7 @@ async function run(start: (defer: Defer) => Promise<{ url: string; pid?: number 
 
 await runBenchmark(() =>
   withCleanUp(async (defer) => {
-    const { server, flags = '' } = readFlags({ server: flag.text, flags: flag.text });
+    const { server } = readFlags({ server: flag.text });
     if (!server) throw new InputError("Give --server, the path of llama.cpp's llama-server.");
     const file = join(await temporaryFolder(defer), 'model.gguf');
     await writeGguf({ model: DEFAULT_MODEL, out: file, precision: 'q8_0' });
@@ -86,12 +89,18 @@ await runBenchmark(() =>
       },
       [...usual, tenfold],
     );
-    const theirs = await run(
-      (defer) => startLlama(server, file, defer, `-t ${availableParallelism()} -np 8 -c 8192 ${flags}`.trim()),
-      usual,
-    );
+    const theirs: Awaited<ReturnType<typeof run>>[] = [];
+    for (const flags of LLAMA_FLAGS) {
+      const sizes = `-t ${availableParallelism()} -np 8 -c 8192 ${flags}`;
+      theirs.push(await run((defer) => startLlama(server, file, defer, sizes), usual));
+    }
     const rows = Object.keys(WORKLOADS).map((name, index) => {
-      const [seasoned, llamaCpp] = [at(ours, index), at(theirs, index)];
+      const tried = theirs.map((results, way) => ({ ...at(results, index), flags: at(LLAMA_FLAGS, way) }));
+      const llamaCpp = at(
+        tried.sort((left, right) => right.tokensPerSecond - left.tokensPerSecond),
+        0,
+      );
+      const seasoned = at(ours, index);
       return [name, { ratio: seasoned.tokensPerSecond / llamaCpp.tokensPerSecond, seasoned, llamaCpp }];
     });
     const { tokensPerSecond, peakMegabytes } = at(ours, usual.length);
