@@ -23,26 +23,43 @@ const HOUSE_RULES = SUBJECTS.flatMap((subject) =>
   ANGLES.slice(0, 3).map((angle) => `When you write on the ${angle} of ${subject}, give one dated example.`),
 ).join(' ');
 
+interface Workload {
+  streams: number;
+  rounds: number;
+  maxTokens: number;
+  temperature: number;
+  system: string;
+  /** In place of a request for an article. */
+  question?: string;
+}
+
 /** The streams ask together, for so many rounds. No server has met the system prompt before. */
 const WORKLOADS = {
   'one stream': { streams: 1, rounds: 6, maxTokens: 128, temperature: 0, system: 'You write for an encyclopaedia.' },
   // A drawn reply repeats itself less than a greedy one, so fewer of its tokens are guessed.
   'one drawn stream': { streams: 1, rounds: 6, maxTokens: 128, temperature: 0.8, system: 'You write for a magazine.' },
+  'one stream that copies': {
+    streams: 1,
+    rounds: 3,
+    maxTokens: 128,
+    temperature: 0,
+    system: 'You are a typist.',
+    question: `Repeat this text word for word:\n\n${HOUSE_RULES.slice(0, 450)}`,
+  },
   'eight streams': { streams: 8, rounds: 3, maxTokens: 64, temperature: 0, system: HOUSE_RULES },
 };
-type Workload = (typeof WORKLOADS)[keyof typeof WORKLOADS];
 
 /** Its default, and what was fastest with eight streams. Each workload is compared with the better. */
 const LLAMA_FLAGS = ['-fa auto', '-fa off -ctk f32 -ctv f32'];
 
-async function measure(url: string, { streams, rounds, maxTokens, temperature, system }: Workload) {
+async function measure(url: string, { streams, rounds, maxTokens, temperature, system, question }: Workload) {
   const client = new OpenAI({ baseURL: new URL('/v1', url).href, apiKey: 'none' });
   async function ask(index: number) {
     const content = `Write a long article on the ${at(ANGLES, Math.floor(index / 8) % 10)} of ${at(SUBJECTS, index % 8)}.`;
     const events = await client.chat.completions.create({
       messages: [
         { role: 'system', content: system },
-        { role: 'user', content },
+        { role: 'user', content: question ?? content },
       ],
       ...{ model: DEFAULT_MODEL, max_tokens: maxTokens, temperature, seed: index },
       ...{ stream: true, stream_options: { include_usage: true } },
@@ -81,14 +98,14 @@ await runBenchmark(() =>
     await writeGguf({ model: DEFAULT_MODEL, out: file, precision: 'q8_0' });
     const usual = Object.values(WORKLOADS);
     const tenfold = { ...WORKLOADS['eight streams'], streams: 80, rounds: 1 };
-    const ours = await run(
-      async (defer) => {
-        const started = await startServer(MAIN, ['serve', '--model', DEFAULT_MODEL, '--port', '0', '--json']);
-        defer(started.stop);
-        return started;
-      },
-      [...usual, tenfold],
-    );
+    const serving = (dtype: string) => async (defer: Defer) => {
+      const args = ['serve', '--model', DEFAULT_MODEL, '--set', `dtype=${dtype}`, '--port', '0', '--json'];
+      const started = await startServer(MAIN, args);
+      defer(started.stop);
+      return started;
+    };
+    const ours = await run(serving('auto'), [...usual, tenfold]);
+    const [exact] = await run(serving('fp32'), [WORKLOADS['one stream']]);
     const theirs: Awaited<ReturnType<typeof run>>[] = [];
     for (const flags of LLAMA_FLAGS) {
       const sizes = `-t ${availableParallelism()} -np 8 -c 8192 ${flags}`;
@@ -108,6 +125,7 @@ await runBenchmark(() =>
       benchmark: 'serve',
       machine: MACHINE,
       ...Object.fromEntries(rows),
+      'one stream in fp32': exact,
       'eighty streams': { tokensPerSecond, peakMegabytes },
     };
   }),

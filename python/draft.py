@@ -4,15 +4,16 @@ import math
 import random
 from collections import defaultdict
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 import torch
 from torch import Tensor
 
 from grammar import Grammar, SchemaError
 
-# A pass of one row spends its time on reading the weights, and takes about a tenth longer with so many more.
+# A pass of one row spends its time on reading the weights, and takes little longer with so many more.
 MOST_GUESSES = 3
+# Guesses from a shorter match are wrong too often to pay.
+MATCHED_TOKENS = 3
 
 # The tokens that may come next, each with what may follow it. A choice ends where nothing does.
 Choices = dict[int, "Choices"]
@@ -70,15 +71,13 @@ class Draft:
         return random.Random(self.seed << 32 | len(self.tokens)).random()
 
     def guess(self) -> list[int]:
-        """What followed the earlier text that is most like its end. The longer the match, the further it is trusted."""
-        tokens = self.tokens
-        ends = [end for end, token in enumerate(tokens[:-1], 1) if token == tokens[-1]]
-        if self.choices is not None or not ends:
-            return []
-        last = tokens[-MOST_GUESSES:][::-1]
-        before = {end: tokens[max(end - MOST_GUESSES, 0) : end][::-1] for end in ends}
-        matched, end = max((len(commonprefix([text, last])), end) for end, text in before.items())
-        return tokens[end : end + min(matched + 1, MOST_GUESSES, self.longest - len(tokens) - 1)]
+        """What followed its last few tokens when they last occurred, as a reply that copies is likely to go on."""
+        tokens, last = self.tokens, self.tokens[-MATCHED_TOKENS:]
+        if self.choices is None:
+            for end in range(len(tokens) - 1, MATCHED_TOKENS - 1, -1):
+                if tokens[end - 1] == last[-1] and tokens[end - MATCHED_TOKENS : end] == last:
+                    return tokens[end : end + min(MOST_GUESSES, self.longest - len(tokens) - 1)]
+        return []
 
     def narrow(self, scores: Tensor) -> None:
         """Applies the prior or the schema to its row of scores."""

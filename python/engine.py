@@ -9,12 +9,13 @@ import torch
 import transformers
 
 from adapters import Adapters
-from devices import MEGABYTE, choose_device, choose_dtype, keep_freed_memory, peak_memory, spare_memory
+from devices import MEGABYTE, InputError, choose_device, choose_dtype, keep_freed_memory, peak_memory, spare_memory
 from draft import Choices, Draft, choice_tree
 from grammar import SchemaError, grammar_of
 from network import Network
 from prefix_tree import Tree
 from probe import UNLIMITED, probe
+from quantisation import BYTES_PER_WEIGHT
 from sampling import Sampler
 from scoring import Scores, Target
 from weights import Weights
@@ -40,6 +41,7 @@ class Engine:
         packed_megabytes: float = 0,
         chunk_tokens: int | None = None,
         threads: int | None = None,
+        serves: bool = False,
     ) -> None:
         if threads:
             torch.set_num_threads(threads)
@@ -57,6 +59,11 @@ class Engine:
         self._network = Network(self._weights.model, precision, int(reuse_megabytes * MEGABYTE) if reuses else 0, room)
         keep_freed_memory(self._device, trains=finetune is not None)
         probe(self._network)
+        # Rounding could undo a full fine-tuning, whose weights are in fp32 and moved little.
+        suits_int8 = serves and dtype == "auto" and self._weights.is_narrow and room >= 2 + BYTES_PER_WEIGHT
+        self._is_int8 = (dtype == "int8" or suits_int8) and self._network.quantise()
+        if dtype == "int8" and not self._is_int8:
+            raise InputError("dtype=int8 is for Llama, Mistral and Qwen models on an x86 CPU. Leave it out.")
         self._optimizer = torch.optim.AdamW(self._weights.trainable, fused=True) if finetune else None
 
         # Gradients and Adam's two moments are not allocated yet, so their share is set aside.
@@ -80,7 +87,7 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         return {
             "device": str(self._device),
-            "dtype": "fp32" if self._network.dtype == torch.float32 else "bf16",
+            "dtype": "int8" if self._is_int8 else "fp32" if self._network.dtype == torch.float32 else "bf16",
             "contextTokens": getattr(self._network.config, "max_position_embeddings", None) or UNLIMITED,
             "cacheTokens": self._capacity,
             "chunkTokens": self._chunk_tokens,

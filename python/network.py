@@ -14,7 +14,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from decoder import Decoder, is_decodable
 from lora import speed_up_adapter
 from prefix_tree import KeyValueStore, Tree, TreePass, tree_attention
-from projections import speed_up
+from projections import has_fbgemm, speed_up
 from recording import Plan, Recording
 
 AttentionInterface.register("prefix_tree", tree_attention)
@@ -46,6 +46,14 @@ class Network:
         # Until `probe` has found what is safe: the longest sequence that may go through the tree, and its cache's cost.
         self.tree_depth = 0
         self.cache_bytes_per_token = 2 * self.config.num_hidden_layers * self.config.hidden_size * dtype.itemsize
+
+    def quantise(self) -> bool:
+        """Rounds the weights to 8 bits if it can. The stock pass, for what the decoder cannot do, keeps them exact."""
+        if not (self._decoder and self.tree_depth and has_fbgemm()):
+            return False
+        for projection in self._decoder.projections:
+            projection.quantise()
+        return True
 
     def tree_logits(
         self, tree: Tree, nodes: range, wanted: list[int], store: KeyValueStore | None = None, plan: Plan | None = None

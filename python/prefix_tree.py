@@ -94,6 +94,8 @@ class Block:
         self.nodes = nodes
         self._gather = torch.from_numpy(seen).to(device) if sparse else None
         self._hidden = torch.from_numpy(~(visible[:, seen] if sparse else visible)).to(device)
+        # The last token of a lone reply sees every key.
+        self._is_open = bool(visible[:, seen].all() if sparse else visible.all())
         self._masks: dict[int, Tensor] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
@@ -105,11 +107,11 @@ class Block:
         # Heads that share keys are stacked as extra rows, which spares a copy of the keys for each.
         _, heads, rows, width = query.shape
         stack = heads // key.shape[1]
-        if stack not in self._masks:
+        if not self._is_open and stack not in self._masks:
             mask = query.new_zeros(self._hidden.shape).masked_fill_(self._hidden, -torch.inf)
             self._masks[stack] = mask.repeat(stack, 1)
         stacked = query.reshape(1, key.shape[1], stack * rows, width)
-        output = scaled_dot_product_attention(stacked, key, value, self._masks[stack], scale=scale)
+        output = scaled_dot_product_attention(stacked, key, value, self._masks.get(stack), scale=scale)
         return output.reshape(1, heads, rows, -1)
 
 

@@ -1,4 +1,4 @@
-"""Faster frozen linear layers on a CPU, where a step spends most of its time. They compute what the stock ones do."""
+"""Faster frozen linear layers on a CPU, where a step spends most of its time. Unless quantised, they are exact."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Linear
+
+from quantisation import dequantise, one_row_product, quantise
 
 Product = Callable[[Tensor], Tensor]
 
@@ -52,10 +54,18 @@ def _fastest(weight: Tensor, bias: Tensor | None, packs: bool) -> Product:
     )
 
 
+def has_fbgemm() -> bool:
+    return "fbgemm" in torch.backends.quantized.supported_engines
+
+
 def _fits_fp16(weight: Tensor) -> bool:
     """Most models are published in 16 bits. fp16 then moves none of their weights by more than 3e-8."""
     is_half = weight.dtype in HALVES or weight.bfloat16().float().equal(weight)
     return is_half and max(map(abs, weight.aminmax())).item() < torch.finfo(torch.float16).max
+
+
+def _pack_fp16(weight: Tensor, bias: Tensor | None) -> Any:
+    return torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
 
 
 def _from_fp16(weights: Sequence[Tensor], bias: Tensor | None, transposes: bool) -> Product:
@@ -64,7 +74,7 @@ def _from_fp16(weights: Sequence[Tensor], bias: Tensor | None, transposes: bool)
     @cache
     def packed() -> Any:
         weight = torch.cat(list(weights)).float()
-        return torch.ops.quantized.linear_prepack_fp16(weight.T.contiguous() if transposes else weight, bias)
+        return _pack_fp16(weight.T if transposes else weight, bias)
 
     # The wrapper around it looks for tracing, which costs a token a twentieth of its time.
     product = torch.ops.quantized.linear_dynamic_fp16.default._op
@@ -107,8 +117,8 @@ class Projection:
         biases = [layer.bias.detach().to(dtype) for layer in layers if layer.bias is not None]
         bias = torch.cat(biases) if biases else None
         self.width, self.dtype = sum(map(len, weights)), dtype
-        has_fbgemm = dtype == torch.float32 and "fbgemm" in torch.backends.quantized.supported_engines
-        packs_fp16 = has_fbgemm and room >= 2 and all(map(_fits_fp16, weights))
+        self._layers, self._bias = layers, bias
+        packs_fp16 = dtype == torch.float32 and has_fbgemm() and room >= 2 and all(map(_fits_fp16, weights))
         self._product: Product
         self._transposed: Product
         if packs_fp16 or weights[0].dtype != dtype:
@@ -127,6 +137,15 @@ class Projection:
             self._transposed = partial(onednn_product, weight=weight.T) if by_onednn else lambda rows: rows @ weight
         # Of rows, with their gradient. A recording puts its own in this place.
         self.forward: Product = partial(self.through, self._product)
+
+    def quantise(self) -> None:
+        """From now on it multiplies by its weights rounded to 8 bits. This is for sampling alone."""
+        levels, scales = quantise(torch.cat([layer.weight.detach() for layer in self._layers]))
+        of_one = one_row_product(levels, scales, self.width, self._bias)
+        packed = _pack_fp16(dequantise(levels, scales, self.width), self._bias)
+        of_many = torch.ops.quantized.linear_dynamic_fp16.default._op
+        self._product = partial(self.through, lambda rows: of_many(rows, packed))
+        self.forward = lambda rows: of_one(rows) if rows.shape[0] == 1 else self._product(rows)
 
     def through(self, product: Product, rows: Tensor) -> Tensor:
         """The output with its gradient, however `product` comes by the numbers."""

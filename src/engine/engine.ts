@@ -10,7 +10,10 @@ export const engineSettings = z.object({
   finetune: z.enum(['lora', 'full']).default('lora').describe('Train a LoRA adapter, or every weight'),
   loraRank: z.int().min(1).default(16).describe('Rank of the adapter, which covers all linear layers'),
   loraAlpha: z.int().min(1).default(32).describe('The adapter is scaled by loraAlpha / loraRank'),
-  dtype: z.enum(['auto', 'fp32', 'bf16']).default('auto').describe('Number format; auto is bf16 on CUDA, else fp32'),
+  dtype: z
+    .enum(['auto', 'fp32', 'bf16', 'int8'])
+    .default('auto')
+    .describe('Number format; auto is bf16 on CUDA, else fp32, or int8 under serve'),
   activationCheckpointing: z
     .enum(['auto', 'always', 'never'])
     .default('auto')
@@ -32,13 +35,15 @@ export interface EngineOptions extends z.output<typeof engineSettings> {
   seed: number;
   /** False for a model that is only sampled from. */
   trainable: boolean;
+  /** Whether people wait for single replies, so that `auto` may mean int8. */
+  serves?: boolean;
   onProgress?: OnProgress;
   signal?: AbortSignal;
 }
 
 export interface EngineInfo {
   device: string;
-  dtype: 'fp32' | 'bf16';
+  dtype: 'fp32' | 'bf16' | 'int8';
   contextTokens: number;
   /** How many tokens fit the sampler's cache. */
   cacheTokens: number;
@@ -209,6 +214,7 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     packed_megabytes: affordableMegabytes(2560),
     chunk_tokens: options.chunkTokens,
     threads: options.threads,
+    serves: options.serves,
   };
   const info = await firstCall<EngineInfo>(child, 'load', fields, signal);
   for (const message of info.warnings) onProgress?.({ kind: 'warning', message });

@@ -5,7 +5,7 @@ import { InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { deriveSeed } from '../core/random.js';
-import { checkDevice, type Engine, inspectEngine, startEngine } from '../engine/engine.js';
+import { checkDevice, type Engine, type EngineOptions, inspectEngine, startEngine } from '../engine/engine.js';
 import { cachedSampling } from '../engine/reply-cache.js';
 import type { Inbox } from '../human/inbox.js';
 import type { AiSdkLanguageModel } from '../models/hosted/ai-sdk.js';
@@ -83,7 +83,7 @@ async function openOther(
 
 /** `trainedBy` names the method that will change the model's weights, if one will. */
 export async function findPolicy(
-  options: ModelOptions & { inbox?: Inbox },
+  options: ModelOptions & Pick<EngineOptions, 'serves'> & { inbox?: Inbox },
   settings: RunSettings,
   trainedBy?: string,
 ): Promise<PolicySource> {
@@ -103,6 +103,10 @@ export async function findPolicy(
     throw new InputError(`--base-url is for a model on a server, named as in --model openai:${given}.`);
   }
 
+  if (trainedBy && settings.dtype === 'int8') {
+    throw new InputError(`${trainedBy} changes weights, and dtype=int8 is for sampling alone. Leave it out.`);
+  }
+
   const run = new RunFolder(given);
   const location = run.exists ? (await run.required('weights')).path : given;
   const trainable = trainedBy !== undefined;
@@ -117,7 +121,7 @@ export async function findPolicy(
 
   async function start(seed: number): Promise<Policy> {
     onProgress?.({ kind: 'note', message: `Loading ${name}` });
-    const weights = { ...files, seed: deriveSeed(seed, 'weights'), trainable };
+    const weights = { ...files, seed: deriveSeed(seed, 'weights'), trainable, serves: options.serves };
     const engine = await startEngine({ ...settings, ...weights, device, onProgress, signal });
     const { info } = engine;
     const path =

@@ -46,7 +46,7 @@ print(
             "allGoOn": nodes_by_turn([3, 3, 3, 3]),
             "oneEnds": nodes_by_turn([3, 3, 3, 2]),
             "repeating": written_alone([*range(8), *range(8)]),
-            "misleading": written_alone([7, 6, 5, 4, 3, 2, 1, 0, 7]),
+            "misleading": written_alone([0, 1, 2, 7, 7, 7]),
         }
     )
 )

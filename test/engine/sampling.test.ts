@@ -95,7 +95,7 @@ it('computes only the new tokens of each turn, and several tokens a pass where a
     allGoOn: [30, 30, 30, 60],
     oneEnds: [30, 30, 30, 20],
     repeating: { passes: 4, tokens },
-    misleading: { passes: 11, tokens },
+    misleading: { passes: 12, tokens },
   });
 });
 

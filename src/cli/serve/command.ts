@@ -77,7 +77,7 @@ async function findServedModel(
     return async () => ({ chat, model });
   }
   const options = { model: name, device, onProgress: context.onProgress, signal: context.interruptible() };
-  const source = await findPolicy(options, resolveRunSettings({ ...settings, ...set }));
+  const source = await findPolicy({ ...options, serves: true }, resolveRunSettings({ ...settings, ...set }));
   // Clients have no business with where a folder is.
   const shown = existsSync(name) ? basename(resolve(name)) : name;
   return async () => {
