@@ -90,7 +90,8 @@ class Block:
                 visible[row, tree.path(parent)] = True
             visible[row, node] = True
         seen = np.flatnonzero(visible.any(axis=0))
-        sparse = len(seen) * (len(nodes) + GATHER_ROWS) < nodes.stop * len(nodes)
+        # Reading a key costs about as much as copying it, whether or not any row sees it.
+        sparse = len(seen) * (len(nodes) + 2 * GATHER_ROWS) < nodes.stop * (len(nodes) + GATHER_ROWS)
         self.nodes = nodes
         self._gather = torch.from_numpy(seen).to(device) if sparse else None
         self._hidden = torch.from_numpy(~(visible[:, seen] if sparse else visible)).to(device)
