@@ -1,6 +1,6 @@
 /**
  * SmolLM2-1.7B with LoRA on a CPU: the memory of a GRPO step, and what `sft` gains on SNIPS. docs/results/grpo.md has the method.
- * npm run bench -- larger-model --data PATH [--minutes 12] [--part step|gain]   (PATH holds the folders snips and banking77)
+ * npm run bench -- larger-model --data PATH [--minutes 8] [--part step|gain]   (PATH holds the folders snips and banking77)
  */
 import { join } from 'node:path';
 import { InputError } from '../src/core/errors.js';
@@ -17,12 +17,12 @@ const MODEL = 'HuggingFaceTB/SmolLM2-1.7B-Instruct';
 const MOST_MEGABYTES = 8e9 / 2 ** 20;
 
 await runBenchmark(async () => {
-  const flags = { data: flag.text, minutes: flag.minutes.default(12), part: flag.oneOf(['step', 'gain']) };
+  const flags = { data: flag.text, minutes: flag.minutes.default(8), part: flag.oneOf(['step', 'gain']) };
   const { data, minutes, part } = readFlags(flags);
   if (!data) throw new InputError('Give --data, a folder that holds snips and banking77.');
   const { folder: model } = await findModel(MODEL);
   const parts = {
-    step: `grpo dataset --steps 1 --set firstLabels=10 --set testTasks=8`,
+    step: `grpo dataset --steps 1 --set testTasks=1`,
     gain: `sft dataset --minutes ${minutes} --set testTasks=64 --set maxTokens=96 --set tasksPerStep=4 --set learningRate=0.001`,
   };
 
