@@ -86,7 +86,7 @@ class Sampler:
             self._complete_alone(drafts[0], tips[0], computed)
 
     def _complete_alone(self, draft: Draft, tip: int, computed: int) -> None:
-        """Speculative decoding. Each token is drawn as ever, and where it was guessed, the next one's logits are ready."""
+        """Speculative decoding. Each token is drawn as ever, and a right guess has the next logits ready."""
         while True:
             guessed = draft.guess()
             wanted = [tip]
