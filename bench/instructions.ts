@@ -79,7 +79,7 @@ async function seedOf(table: keyof typeof TABLES, seed: number): Promise<Record<
   const strong = (arm: string, run: (job: Job) => Promise<Cell>) =>
     cell(labelOf(arm), async () => {
       const inbox = flags.manual ? join(out, 'inbox', labelOf(arm)) : undefined;
-      const writer = seed === 0 ? await strongWriter(labelOf(arm), inbox) : undefined;
+      const writer = seed === 0 ? await strongWriter(labelOf(arm), train, inbox) : undefined;
       return writer && run({ ...jobOf(arm), writer, writerTokens: WRITER_TOKENS.strong });
     });
   const learnt = own('ours', ours);

@@ -3,12 +3,13 @@ import { appendFileSync, existsSync } from 'node:fs';
 import { appendFile, writeFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import type { Task } from '../../src/core/environment.js';
 import { tryJson } from '../../src/core/json.js';
 import type { GenerateRequest, Model, Reply } from '../../src/core/model.js';
 import { MANUAL, manualModel } from '../../src/human/inbox.js';
 import { digestOf } from '../../src/memory/units.js';
 import { linesOf } from '../../src/platform/files.js';
-import { REPLAY, replayModel } from '../../src/runs/folder/journal.js';
+import { replayModel } from '../../src/runs/folder/journal.js';
 
 /** Keeps each reply in a file, so that none is computed twice, even after a stop. It still counts as one of its arm's calls. */
 export async function remembering(model: () => Promise<Model>, name: string, file: string): Promise<Model> {
@@ -56,24 +57,40 @@ export function inRoles(model: Model): Record<'model' | 'writer', Model> {
   return { model: { ...model, generate }, writer: { ...model, generate: write } };
 }
 
-export const recordingOf = (cell: string): string =>
-  fileURLToPath(new URL(`${cell}.model-written.jsonl`, import.meta.url));
+/** A shorter message may be in a reply by chance. */
+const SHORTEST_QUOTATION = 12;
 
-/** The recorded writer, if there is one. With an `inbox`, a new one answers there, and replaces the recording. */
-export async function strongWriter(cell: string, inbox?: string): Promise<Model | undefined> {
-  const file = recordingOf(cell);
-  if (inbox === undefined)
-    return existsSync(file) ? { ...(await replayModel(file, undefined)), name: REPLAY } : undefined;
+/**
+ * The recorded writer, if there is one. With an `inbox`, a new one answers there, and replaces the recording. That holds
+ * none of the data set: no request, and a task's id wherever a reply quotes that task.
+ */
+export async function strongWriter(cell: string, tasks: readonly Task[], inbox?: string): Promise<Model | undefined> {
+  const file = fileURLToPath(new URL(`${cell}.model-written.jsonl`, import.meta.url));
+  if (inbox === undefined) {
+    const [recorded, prompts] = [
+      existsSync(file) && (await replayModel(file, undefined)),
+      new Map(tasks.map(({ id, prompt }) => [id, prompt])),
+    ];
+    if (!recorded) return undefined;
+    const restored = (text: string): string => text.replace(/⟦(.+?)⟧/g, (_, id: string) => prompts.get(id) ?? '');
+    return {
+      name: recorded.name,
+      generate: (request) => recorded.generate(request).then((reply) => ({ ...reply, text: restored(reply.text) })),
+    };
+  }
   const manual = manualModel({ folder: inbox });
+  const quotable = tasks
+    .filter(({ prompt }) => prompt.length >= SHORTEST_QUOTATION)
+    .sort((left, right) => right.prompt.length - left.prompt.length);
   await writeFile(file, '');
   return {
     name: MANUAL,
     async generate(request) {
       const reply = await manual.generate(request);
-      // The requests hold the data set's own text, and follow from the seed, so only the replies are kept.
+      const text = quotable.reduce((rest, { id, prompt }) => rest.replaceAll(prompt, () => `⟦${id}⟧`), reply.text);
       await appendFile(
         file,
-        `${JSON.stringify({ format: 1, model: MANUAL, seed: request.seed, messages: [], ...reply })}\n`,
+        `${JSON.stringify({ format: 1, model: MANUAL, seed: request.seed, messages: [], ...reply, text })}\n`,
       );
       return reply;
     },

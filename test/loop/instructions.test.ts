@@ -12,6 +12,7 @@ import { wordEmbedder, wordVector } from '../integrations/support.js';
 import { startServe } from '../server/serve-support.js';
 import { startUpstream } from '../server/upstream.js';
 import { cli, cliJson, jsonLines, startCli } from '../support/cli.js';
+import { hasPostgres, usePostgres } from '../support/postgres.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { filesUnder, temporaryTree } from '../support/temporary-tree.js';
 import {
@@ -84,8 +85,8 @@ it('makes instructions from the log, promotes them, and rolls back harmful ones 
   expect((await memory.forget({ unit: '5' })).versions).toBeUndefined();
 });
 
-it('holds a candidate for approval, during which nobody gets it and no round starts', async () => {
-  const { memory, traffic, turn } = await production();
+async function waitsForApproval(url?: string) {
+  const { memory, traffic, turn } = await production(url);
   await traffic(60);
   const waiting = [{ id: 'v1', status: 'candidate', awaitsApproval: true }];
   expect((await turn({ settings: { approval: true } })).versions).toMatchObject(waiting);
@@ -98,6 +99,15 @@ it('holds a candidate for approval, during which nobody gets it and no round sta
   await expect(memory.approve('base')).rejects.toThrow('base is live');
   await memory.approve('v1');
   expect((await memory.versions())[1]).toMatchObject({ status: 'canary', share: 0.1, awaitsApproval: undefined });
+  await memory.add({ intent: 'Where is my parcel?', lesson: 'Look it up.' });
+  expect(await store.ownersView({ scope: 'default', successReward: 0.5 })).toMatchObject([{ lesson: 'Look it up.' }]);
+}
+
+it('holds a candidate for approval, during which nobody gets it and no round starts', () => waitsForApproval());
+
+describe.runIf(hasPostgres)('on PostgreSQL', () => {
+  const { newDatabase } = usePostgres();
+  it('holds a candidate for approval', async () => waitsForApproval(await newDatabase()));
 });
 
 it('keeps within its budget, and passes over a chat that the server refuses', async () => {
@@ -174,9 +184,10 @@ describe('what units have in common', () => {
     expect(common.admits(rule, [own])).toBe(expected);
   });
 
-  it('is all that an example keeps of a task, unless the operator has shared that', () => {
+  it('is all that an example keeps of a task, unless that is a shared one with no unit', () => {
     expect(common.exampleOf(own)).toEqual({ text: 'card has not arrived', reply: 'card_arrival' });
-    expect(common.exampleOf({ ...own, isShared: true })?.text).toBe(task);
+    const shared = [undefined, 'ann'].map((unit) => common.exampleOf({ ...own, unit, isShared: true })?.text);
+    expect(shared).toEqual([task, 'card has not arrived']);
     const thrice = range(3).map(() => example(task, 'card_arrival'));
     expect(new CommonWording([...thrice, ...others.slice(0, 1)]).exampleOf(thrice[0])).toBeUndefined();
   });

@@ -97,11 +97,12 @@ export class CommonWording {
   }
 
   /** The longest phrase of a task that three units used for its answer, and that few used for another. */
-  exampleOf({ task, chat, turn, isShared }: Example): { text: string; reply: string } | undefined {
+  exampleOf({ task, chat, turn, unit, isShared }: Example): { text: string; reply: string } | undefined {
     const right = at(chat, turn);
     const reply = withoutReasoning(right.content);
     if (right.toolCalls?.length || !reply || hasPlaceholder(reply)) return undefined;
-    if (isShared) return { text: task, reply };
+    // A unit's own task stays out even if it is shared, as forgetting the unit would not reach it here.
+    if (isShared && unit === undefined) return { text: task, reply };
 
     const [answer, words] = [answerOf(right), wordsOf(task).slice(0, SEARCHED_WORDS)];
     const textOf = (run: readonly Word[]): string => task.slice(at(run, 0).start, at(run, run.length - 1).end);

@@ -188,7 +188,13 @@ export async function improveRules(search: Search, context: SearchContext): Prom
   const isKept = gains.length > 0 && sum(gains) >= 0;
   const earlier = search.results.filter(({ id }) => !ids.includes(id)).slice(0, 2 * settings.tasksPerStep);
   Object.assign(search, isKept ? { rules: candidate, results: validated } : { results: [...current, ...earlier] });
+  const newest = isKept ? validated : current;
   return {
+    // A run would otherwise report the step's first attempts, which are those of an edit on its nearest tasks.
+    ...(newest.length > 0 && {
+      reward: mean(newest.map(({ reward }) => reward)),
+      success: mean(newest.map(({ hasFailed }) => Number(!hasFailed))),
+    }),
     ...{ proposed: proposals.length, kept: isKept ? passed.length : 0 },
     ...(gains.length > 0 && { validationGain: mean(gains) }),
     ...{ rules: search.rules.length, instructionTokens: tokensOf(search.rules), writerTokens: writer.spent },
