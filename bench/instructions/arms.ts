@@ -2,6 +2,8 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { at } from '../../src/core/arrays.js';
+import { isScored } from '../../src/core/episode.js';
+import { RunError } from '../../src/core/errors.js';
 import { instructionsOf, type Rule, withInstructions } from '../../src/core/instructions.js';
 import { addToPrompt, type Embedder, type Message, type Model } from '../../src/core/model.js';
 import { dataset, messagesFor } from '../../src/environments/dataset/index.js';
@@ -12,7 +14,7 @@ import { parseInstructions, tokensOf } from '../../src/memory/instructions/files
 import { Writer } from '../../src/memory/instructions/writer.js';
 import { estimateTokens } from '../../src/memory/render.js';
 import { makeFolder } from '../../src/platform/files.js';
-import { rolloutOn } from '../../src/rollout/rollout.js';
+import { commonestError, rolloutOn } from '../../src/rollout/rollout.js';
 import { RunFolder } from '../../src/runs/folder/folder.js';
 import type { TaskScore } from '../../src/runs/folder/scores.js';
 import { runGepa } from './gepa.js';
@@ -49,22 +51,22 @@ export interface Cell {
 /** How an arm changes a task's request. */
 type Shown = (messages: readonly Message[], task: DatasetTask) => { messages: Message[]; prior?: readonly number[] };
 
-function attempt({ model, settings, seed }: Job, tasks: readonly DatasetTask[], shown: Shown) {
-  const environment: typeof dataset = {
-    ...dataset,
-    run(task, context) {
-      const generate: Model['generate'] = (request) =>
-        context.model.generate({ ...request, ...shown(request.messages, task) });
-      return dataset.run(task, { ...context, model: { name: model.name, generate } });
-    },
-  };
+/** An episode that could not be scored is the benchmark's fault, and stops it. */
+async function attempt({ model, settings, seed }: Job, tasks: readonly DatasetTask[], shown: Shown) {
   const limits = { episodeSeconds: 86_400, maxCalls: 1, maxTokens: LIMITS.replyTokens };
-  const rollout = rolloutOn({ environment, settings, model, limits, seed: [seed] }, tasks.length);
-  return rollout(tasks.map((task) => ({ task, sampling: { temperature: 0 } })));
+  const rollout = rolloutOn({ environment: dataset, settings, model, limits, seed: [seed] }, tasks.length);
+  const episodes = await rollout(
+    tasks.map((task) => ({
+      ...{ task, sampling: { temperature: 0 } },
+      middleware: [() => ({ reply: (request, next) => next({ ...request, ...shown(request.messages, task) }) })],
+    })),
+  );
+  if (!episodes.every(isScored)) throw new RunError(`A task could not be scored. ${commonestError(episodes)}`);
+  return episodes;
 }
 
 const tested = async (job: Job, shown: Shown): Promise<TaskScore[]> =>
-  (await attempt(job, job.test, shown)).map(({ task, reward }) => ({ task, value: reward ?? 0 }));
+  (await attempt(job, job.test, shown)).map(({ task, reward }) => ({ task, value: reward }));
 
 const withRules =
   (rules: readonly Rule[]): Shown =>
@@ -103,7 +105,7 @@ export async function gepa(job: Job): Promise<Cell> {
         calls += batch.length;
         const tasks = batch.map((id) => byId.get(id) as DatasetTask);
         return (await attempt(job, tasks, withPrompt(content))).map(({ calls, reward, feedback = '' }, index) => ({
-          ...{ task: at(tasks, index).prompt, reply: calls[0]?.text ?? '', feedback, reward: reward ?? 0 },
+          ...{ task: at(tasks, index).prompt, reply: calls[0]?.text ?? '', feedback, reward },
         }));
       },
     },
