@@ -45,16 +45,18 @@ await runBenchmark(async () => {
       const first = await timed(MAIN, 'first', 'cache');
       const later = await timed(MAIN, 'later', 'cache');
       const released = await timed(release, 'released', 'released-cache');
+      // Only its first test is compared, so the rest is kept short.
       const tenth = await timed(MAIN, 'tenth', 'tenth-cache', [
         `testTasks=${TEST_TASKS / 10}`,
         'validateEvery=0',
         'tasksPerStep=1',
       ]);
       return {
-        ratio: released.seconds / later.seconds,
-        firstRatio: released.seconds / first.seconds,
+        ratio: released.seconds / first.seconds,
+        laterRatio: released.seconds / later.seconds,
         oneEvaluationRatio: released.firstTestSeconds / first.firstTestSeconds,
-        ...{ first, later, [RELEASE]: released, tenth },
+        ...{ first, later, [RELEASE]: released },
+        tenfoldTime: first.firstTestSeconds / tenth.firstTestSeconds,
       };
     });
     results.push([name, result]);

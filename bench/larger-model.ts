@@ -14,6 +14,7 @@ import { MAIN } from './lib/serving.js';
 import { timedTraining } from './lib/timed-run.js';
 
 const MODEL = 'HuggingFaceTB/SmolLM2-1.7B-Instruct';
+const MOST_SECONDS = 30 * 60;
 const MOST_MEGABYTES = 8e9 / 2 ** 20;
 
 await runBenchmark(async () => {
@@ -36,8 +37,9 @@ await runBenchmark(async () => {
         SEASONED_PYTHON: await findPython({}),
       });
       const { spent } = await new RunFolder(join(folder, 'run')).readRecord();
-      // No peer runs beside it, so the ratio is of the 8 GB that a laptop can spare to the peak.
-      return { ratio: MOST_MEGABYTES / timed.peakMegabytes, ...timed, spent };
+      // No peer runs beside it, so a ratio is of what a laptop's user can spare to what was used. No gain makes it 0.
+      const ofTime = timed.gain.low > 0 ? MOST_SECONDS / timed.seconds : 0;
+      return { ratio: name === 'step' ? MOST_MEGABYTES / timed.peakMegabytes : ofTime, ...timed, spent };
     });
     results.push([name, result]);
   }

@@ -49,8 +49,8 @@ const WORKLOADS = {
   'eight streams': { streams: 8, rounds: 3, maxTokens: 64, temperature: 0, system: HOUSE_RULES },
 };
 
-/** Its default, and what was fastest with eight streams. Each workload is compared with the better. */
-const LLAMA_FLAGS = ['-fa auto', '-fa off -ctk f32 -ctv f32'];
+/** What was fastest with eight streams, and the same with speculation such as ours. Each workload meets the better. */
+const LLAMA_FLAGS = ['-fa off -ctk f32 -ctv f32', '-fa off -ctk f32 -ctv f32 --spec-type ngram-simple'];
 
 async function measure(url: string, { streams, rounds, maxTokens, temperature, system, question }: Workload) {
   const client = new OpenAI({ baseURL: new URL('/v1', url).href, apiKey: 'none' });

@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from contextlib import nullcontext
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,12 @@ from weights import Weights
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+
+def _build(device: torch.device) -> str:
+    source = sha256(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()
+    kind = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return f"{source} {torch.__version__} {transformers.__version__} {kind}"
 
 
 class Engine:
@@ -87,6 +94,7 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         return {
             "device": str(self._device),
+            "build": _build(self._device),
             "dtype": "int8" if self._is_int8 else "fp32" if self._network.dtype == torch.float32 else "bf16",
             "contextTokens": getattr(self._network.config, "max_position_embeddings", None) or UNLIMITED,
             "cacheTokens": self._capacity,

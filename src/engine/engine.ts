@@ -44,6 +44,8 @@ export interface EngineOptions extends z.output<typeof engineSettings> {
 export interface EngineInfo {
   device: string;
   dtype: 'fp32' | 'bf16' | 'int8';
+  /** Changes with the engine's source, its libraries and the kind of device. A server has none. */
+  build?: string;
   contextTokens: number;
   /** How many tokens fit the sampler's cache. */
   cacheTokens: number;

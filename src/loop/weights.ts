@@ -32,9 +32,11 @@ export async function makeWeights(
   if (plan.fingerprint !== model.fingerprint || examples.train.length < plan.train.length / 2) return undefined;
   const runSettings = { ...learning.runSettings, threads: budgetOf(settings).threads };
   const options = { model: model.source, device, onProgress, signal };
+  // Only exact weights can be trained. The trial is of those that are served.
+  const dtype = runSettings.dtype === 'int8' ? 'auto' : runSettings.dtype;
   const files = await trainAdapter(examples, {
     ...{ ...options, trainer: learning.trainer, seed: learning.seed, learningRate, passes: settings.passes },
-    runSettings: { ...runSettings, finetune: 'lora', loraRank, loraAlpha, trainerModel },
+    runSettings: { ...runSettings, dtype, finetune: 'lora', loraRank, loraAlpha, trainerModel },
     out: join(learning.out, candidate.trainedOn?.run ?? candidate.id),
   });
 
@@ -44,7 +46,7 @@ export async function makeWeights(
   // Erasure cannot wait for a canary, so a replacement may learn only from what has passed one before.
   const isReplacement = Boolean(live?.needsReplacing && candidate.trainedTo <= live.trainedTo);
   const { offline, fate, ...use } = await withCleanUp(async (defer) => {
-    const policy = await (await findPolicy(options, resolveRunSettings(runSettings))).start(learning.seed);
+    const policy = await (await findPolicy({ ...options, serves: true }, resolveRunSettings(runSettings))).start(learning.seed);
     defer(policy.close);
     await loadAdapter(policy, 'candidate', files);
     const trying = {

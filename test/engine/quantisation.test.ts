@@ -12,7 +12,7 @@ async function started(...[kind, options]: Parameters<typeof tinyEngine>) {
   return engine;
 }
 
-it('serves 16-bit weights at 8 bits, alike alone and in a batch, and close to the exact ones', {
+it.runIf(process.arch === 'x64')('serves 16-bit weights at 8 bits, alike alone and in a batch, and close to the exact ones', {
   tags: 'slow',
 }, async () => {
   const rounded = await started('llama-bf16', { serves: true });

@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { range, sum } from '../../src/core/arrays.js';
-import { batcher, fitting, MOST_POSTPONEMENTS } from '../../src/models/local/batching.js';
+import { batcher, fitting } from '../../src/models/local/batching.js';
 
 const asking = (token: number, length: number, prefix: number[] = []) => ({
   context: [...prefix, ...range(length).map(() => token)],
@@ -32,7 +33,11 @@ it('plays the episodes that fit to their end, so that few contexts are read twic
   const { batches, call } = batchesWithin(250);
   await Promise.all(
     range(8).map(async (episode) => {
-      for (const turn of range(10)) expect(await call(asking(episode, 10 * (turn + 1)))).toBe(10 * (turn + 1));
+      for (const turn of range(10)) {
+ expect(await call(asking(episode, 10 * (turn + 1)))).toBe(10 * (turn + 1));
+ // A tool, which takes longer than a batch usually waits.
+ await sleep(10);
+}
     }),
   );
   // The worst case, in which the cache keeps only the last batch.
@@ -44,12 +49,4 @@ it('plays the episodes that fit to their end, so that few contexts are read twic
   for (const batch of batches) expect(sum(batch.map(({ context }) => context.length + 2))).toBeLessThanOrEqual(250);
   // Reading each token once is 800, and reading every context from the third turn on is 4,320.
   expect(sum(read)).toBeLessThan(1200);
-});
-
-it('does not keep a short call waiting behind long ones for ever', async () => {
-  const { batches, call } = batchesWithin(100);
-  let isAnswered = false;
-  void call(asking(1, 5), undefined, true).then(() => (isAnswered = true));
-  while (!isAnswered) await call(asking(2, 98), undefined, true);
-  expect(batches.findIndex((batch) => batch.length === 2)).toBe(MOST_POSTPONEMENTS);
 });

@@ -45,9 +45,8 @@ export async function followVersions(
   const [model, teacher] = [(hosted ?? local)?.name ?? '', local && hosted?.name];
   const options = { memory, model, baseUrl: hosted?.baseUrl, student, writer, trainer, out, seed, device, settings };
   // A run's other settings, such as its rehearsals, were for its own method.
-  // A round trains and scores the exact weights, whichever are served.
   const runSettings = Object.fromEntries(
-    Object.entries(local?.settings ?? {}).filter(([key, value]) => key in modelSettings.shape && value !== 'int8'),
+    Object.entries(local?.settings ?? {}).filter(([key]) => key in modelSettings.shape),
   );
   const learning = flags.learn ? await prepareLearning({ ...options, runSettings }) : undefined;
   if (learning) {

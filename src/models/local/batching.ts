@@ -7,14 +7,11 @@ import type { SampleRequest } from '../../engine/engine.js';
 /** Episodes that do a little I/O between calls arrive spread out; this lets them catch one batch. */
 const LINGER_MS = 3;
 const MOST_LINGERS = 30;
-/** A call that has been left out of so many batches is in the next, so that no load can keep it waiting. */
-export const MOST_POSTPONEMENTS = 64;
 
 interface Call<Request, Result> {
   request: Request;
   signal?: AbortSignal;
   isUrgent?: boolean;
-  postponements: number;
   resolve(result: Result): void;
   reject(error: unknown): void;
 }
@@ -31,6 +28,8 @@ export function batcher<Request, Result>(
 ): (request: Request, signal?: AbortSignal, isUrgent?: boolean) => Promise<Result> {
   const queue: Call<Request, Result>[] = [];
   const inTurn = pLimit(1);
+  /** Calls that were left out also wait for the last batch's episodes to return, or they would take their place. */
+  let expected = 0;
 
   function enqueue(call: Call<Request, Result>): void {
     // The first call of a batch schedules it, and the rest join it.
@@ -40,7 +39,7 @@ export function batcher<Request, Result>(
   async function runBatch(): Promise<void> {
     await setImmediate();
     const mostLingers = queue.some(({ isUrgent }) => isUrgent) ? 0 : MOST_LINGERS;
-    for (let lingers = 0, seen = -1; lingers < mostLingers && seen !== queue.length; lingers++) {
+    for (let lingers = 0, seen = -1; lingers < mostLingers && (seen !== queue.length || seen < expected); lingers++) {
       seen = queue.length;
       await sleep(LINGER_MS);
     }
@@ -50,9 +49,10 @@ export function batcher<Request, Result>(
     const admitted = new Set(admit(waiting.map(({ request }) => request)));
     const batch: typeof waiting = [];
     for (const call of waiting) {
-      if (admitted.has(call.request) || call.postponements++ === MOST_POSTPONEMENTS) batch.push(call);
+      if (admitted.has(call.request)) batch.push(call);
       else enqueue(call);
     }
+    expected = batch.length < waiting.length ? waiting.length : 0;
     try {
       const results = await run(batch.map(({ request }) => request));
       for (const [index, { resolve }] of batch.entries()) resolve(at(results, index));
@@ -62,7 +62,7 @@ export function batcher<Request, Result>(
   }
 
   return (request, signal, isUrgent) =>
-    new Promise((resolve, reject) => enqueue({ request, signal, isUrgent, postponements: 0, resolve, reject }));
+    new Promise((resolve, reject) => enqueue({ request, signal, isUrgent, resolve, reject }));
 }
 
 /**

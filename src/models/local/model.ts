@@ -74,6 +74,8 @@ interface LocalModelOptions {
   thinking?: boolean;
   /** Whether the run changes its weights. */
   isTrained?: boolean;
+  /** Whether people wait for its replies, so that no call is put off for the sake of the cache. */
+  serves?: boolean;
 }
 
 /** What only a local model can do, for a server. */
@@ -155,7 +157,7 @@ export function localModel(options: LocalModelOptions): LocalModel {
   const inBatch = batcher<SampleRequest, Sample>(
     (requests) => engine.sample(requests),
     (left, right) => left.seed - right.seed,
-    (requests) => (engine.info?.treeDepth ? fitting(requests, options.cacheTokens) : requests),
+    (requests) => (engine.info?.treeDepth && !options.serves ? fitting(requests, options.cacheTokens) : requests),
   );
   async function sample(request: SampleRequest, signal: AbortSignal | undefined, isUrgent = false): Promise<Sample> {
     const result = await inBatch(request, signal, isUrgent);
