@@ -46,7 +46,9 @@ export async function makeWeights(
   // Erasure cannot wait for a canary, so a replacement may learn only from what has passed one before.
   const isReplacement = Boolean(live?.needsReplacing && candidate.trainedTo <= live.trainedTo);
   const { offline, fate, ...use } = await withCleanUp(async (defer) => {
-    const policy = await (await findPolicy({ ...options, serves: true }, resolveRunSettings(runSettings))).start(learning.seed);
+    const policy = await (await findPolicy({ ...options, serves: true }, resolveRunSettings(runSettings))).start(
+      learning.seed,
+    );
     defer(policy.close);
     await loadAdapter(policy, 'candidate', files);
     const trying = {

@@ -128,7 +128,15 @@ export async function findPolicy(
       info.treeDepth > 0 ? '' : '; this architecture cannot share prefixes, so it takes the slower flat path';
     onProgress?.({ kind: 'note', message: `Running on ${info.device} in ${info.dtype}${path}` });
     const contextTokens = Math.min(settings.contextTokens ?? info.contextTokens, info.contextTokens);
-    const parts = { name, tokenizer, thinking, contextTokens, cacheTokens: info.cacheTokens, isTrained: trainable, serves: options.serves };
+    const parts = {
+      name,
+      tokenizer,
+      thinking,
+      contextTokens,
+      cacheTokens: info.cacheTokens,
+      isTrained: trainable,
+      serves: options.serves,
+    };
     const identity = JSON.stringify([files.fingerprint, files.modified, info.build, info.dtype, trainable && finetune]);
     const sample = cachedSampling(engine.sample, identity, join(cacheFolder(), 'replies.sqlite'));
     return {

@@ -34,10 +34,10 @@ it('plays the episodes that fit to their end, so that few contexts are read twic
   await Promise.all(
     range(8).map(async (episode) => {
       for (const turn of range(10)) {
- expect(await call(asking(episode, 10 * (turn + 1)))).toBe(10 * (turn + 1));
- // A tool, which takes longer than a batch usually waits.
- await sleep(10);
-}
+        expect(await call(asking(episode, 10 * (turn + 1)))).toBe(10 * (turn + 1));
+        // A tool, which takes longer than a batch usually waits.
+        await sleep(10);
+      }
     }),
   );
   // The worst case, in which the cache keeps only the last batch.
