@@ -23,7 +23,7 @@ await runBenchmark(async () => {
   if (!data) throw new InputError('Give --data, a folder that holds snips and banking77.');
   const { folder: model } = await findModel(MODEL);
   const parts = {
-    step: `grpo dataset --steps 1 --set testTasks=1`,
+    step: `grpo dataset --steps 1 --set firstLabels=10 --set tasksPerStep=32 --set testTasks=1`,
     gain: `sft dataset --minutes ${minutes} --set testTasks=64 --set maxTokens=96 --set tasksPerStep=4 --set learningRate=0.001`,
   };
 
@@ -36,7 +36,11 @@ await runBenchmark(async () => {
         SEASONED_CACHE: join(folder, 'cache'),
         SEASONED_PYTHON: await findPython({}),
       });
-      const { spent } = await new RunFolder(join(folder, 'run')).readRecord();
+      const run = new RunFolder(join(folder, 'run'));
+      let updates = 0;
+      for await (const { values } of run.readMetrics()) updates += values.updates ?? 0;
+      if (updates === 0) throw new Error('The run made no update, so its memory is not that of training.');
+      const { spent } = await run.readRecord();
       // No peer runs beside it, so a ratio is of what a laptop's user can spare to what was used. No gain makes it 0.
       const ofTime = timed.gain.low > 0 ? MOST_SECONDS / timed.seconds : 0;
       return { ratio: name === 'step' ? MOST_MEGABYTES / timed.peakMegabytes : ofTime, ...timed, spent };

@@ -44,7 +44,8 @@ class Engine:
         lora_alpha: int = 32,
         checkpointing: str = "auto",
         sampling_megabytes: float | None = None,
-        reuse_megabytes: float = 0,
+        reuse_megabytes: float | None = None,
+        usual_reuse_megabytes: float = 0,
         packed_megabytes: float = 0,
         chunk_tokens: int | None = None,
         threads: int | None = None,
@@ -62,6 +63,9 @@ class Engine:
         room = packed_megabytes * MEGABYTE / self._weights.model.num_parameters()
         # Weights that are held in 16 bits can be packed as well in the room that fp32 would take.
         room = max(room, 2) if self._weights.is_narrow and finetune is None else room
+        if reuse_megabytes is None:
+            # A model too large to pack has taken the memory that could be spared, and few of its tokens would fit.
+            reuse_megabytes = usual_reuse_megabytes if room >= 2 else 0
         reuses = finetune == "lora" and self._device.type == "cpu"
         self._network = Network(self._weights.model, precision, int(reuse_megabytes * MEGABYTE) if reuses else 0, room)
         keep_freed_memory(self._device, trains=finetune is not None)

@@ -211,8 +211,8 @@ export async function startEngine(options: EngineOptions): Promise<Engine> {
     lora_alpha: options.loraAlpha,
     checkpointing: options.activationCheckpointing,
     sampling_megabytes: options.samplingMegabytes,
-    reuse_megabytes:
-      options.reuseMegabytes ?? affordableMegabytes(Math.min(2048, options.samplingMegabytes ?? Infinity)),
+    reuse_megabytes: options.reuseMegabytes,
+    usual_reuse_megabytes: affordableMegabytes(Math.min(2048, options.samplingMegabytes ?? Infinity)),
     packed_megabytes: affordableMegabytes(2560),
     chunk_tokens: options.chunkTokens,
     threads: options.threads,
