@@ -1,6 +1,6 @@
 /**
  * SmolLM2-1.7B with LoRA on a CPU: the memory of a GRPO step, and what `sft` gains on SNIPS. docs/results/grpo.md has the method.
- * npm run bench -- larger-model --data PATH [--minutes 8] [--part step|gain]   (PATH holds the folders snips and banking77)
+ * npm run bench -- larger-model --data PATH [--minutes 6] [--part step|gain]   (PATH holds the folders snips and banking77)
  */
 import { join } from 'node:path';
 import { InputError } from '../src/core/errors.js';
@@ -18,7 +18,7 @@ const MOST_SECONDS = 30 * 60;
 const MOST_MEGABYTES = 8e9 / 2 ** 20;
 
 await runBenchmark(async () => {
-  const flags = { data: flag.text, minutes: flag.minutes.default(8), part: flag.oneOf(['step', 'gain']) };
+  const flags = { data: flag.text, minutes: flag.minutes.default(6), part: flag.oneOf(['step', 'gain']) };
   const { data, minutes, part } = readFlags(flags);
   if (!data) throw new InputError('Give --data, a folder that holds snips and banking77.');
   const { folder: model } = await findModel(MODEL);

@@ -15,7 +15,7 @@ export const flag = {
   count: number('takes a whole number above 0').int().min(1),
   seed: number('takes a whole number from 0').int().min(0),
   minutes: number('takes a number above 0').positive(),
-  dtype: oneOf(engineSettings.shape.dtype.unwrap().options).default('auto'),
+  dtype: oneOf(engineSettings.shape.dtype.unwrap().exclude(['int8']).options).default('auto'),
   oneOf,
 };
 

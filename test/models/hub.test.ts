@@ -82,7 +82,7 @@ describe('downloads', () => {
     const found = await hub.find({ env: { HF_TOKEN: 'made-up' }, onProgress: (progress) => heard.push(progress) });
 
     const source = await tinyModel('llama');
-    expect(found).toEqual({ ...(await findModel(source)), folder: hub.folder });
+    expect(found).toEqual({ ...(await findModel(source)), folder: hub.folder, modified: found.modified });
     expect((await readdir(found.folder)).sort()).toEqual((await readdir(source)).sort());
     expect(heard.at(-1)).toSatisfy((last) => last.kind === 'work' && last.done === last.total && last.total > 0);
     expect(new Set(hub.requests.map(({ headers }) => headers.authorization))).toEqual(new Set(['Bearer made-up']));
@@ -157,7 +157,7 @@ describe('downloads', () => {
     const found = await hub.find();
     for (const name of [WEIGHTS, 'old.partial', 'live.partial']) await writeFile(join(hub.folder, name), 'cut');
     await utimes(join(hub.folder, 'old.partial'), 0, 0);
-    expect(await hub.find()).toEqual(found);
+    expect(await hub.find()).toEqual({ ...found, modified: expect.any(Array) });
     expect((await readdir(hub.folder)).filter((name) => name.endsWith('.partial'))).toEqual(['live.partial']);
   });
 });
