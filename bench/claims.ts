@@ -5,7 +5,7 @@
  * A cell has one thread. Finished cells in --out are reused, and unfinished ones are resumed.
  */
 import { basename, join } from 'node:path';
-import { InputError, messageOf } from '../src/core/errors.js';
+import { InputError } from '../src/core/errors.js';
 import { DEFAULT_MODEL } from '../src/runs/policy.js';
 import { alfworldTables } from './claims/alfworld.js';
 import { benchmarkTables } from './claims/benchmarks.js';
@@ -14,6 +14,7 @@ import { envaceTables } from './claims/envace.js';
 import { erlTables } from './claims/erl.js';
 import { evolvingTables } from './claims/evolving-rl.js';
 import { figuresOf, printed } from './claims/table.js';
+import { cellFlags, patternOf } from './lib/cells.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
@@ -26,26 +27,14 @@ const TABLES = {
 };
 const NAMES = Object.keys(TABLES) as (keyof typeof TABLES)[];
 
-function patternOf(text: string): RegExp {
-  try {
-    return new RegExp(text);
-  } catch (error) {
-    throw new InputError(`--only takes a regular expression. ${messageOf(error)}`);
-  }
-}
-
 await runBenchmark(async () => {
   const { table, data, only, ...flags } = readFlags({
     table: flag.oneOf(NAMES),
     data: flag.text,
     model: flag.text,
     device: flag.text,
-    seeds: flag.count.default(3),
-    jobs: flag.count.optional(),
-    only: flag.text,
-    list: flag.switch,
     small: flag.switch,
-    out: flag.text,
+    ...cellFlags(3),
   });
   if (!table) throw new InputError(`Give --table, one of ${NAMES.join(', ')}.`);
   if (!data)
@@ -55,7 +44,7 @@ await runBenchmark(async () => {
     ...flags,
     model,
     out: small ? join(out, 'small') : out,
-    only: only === undefined ? undefined : patternOf(only),
+    only: patternOf(only),
   });
   const tables = await Promise.all(TABLES[table](cells, data));
   for (const one of tables) console.log(`${printed(one)}\n`);

@@ -1,13 +1,11 @@
-// A cell is one arm on one seed: a run that can be resumed, and then a small file of its scores, which is all that a table reads.
-import { existsSync } from 'node:fs';
+// The cells of the claims: each trains a language model, and keeps its scores task by task.
 import { readFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
+import { join } from 'node:path';
 import { at, groupBy, mean, range } from '../../src/core/arrays.js';
 import { isScored } from '../../src/core/episode.js';
-import { InputError, RunError } from '../../src/core/errors.js';
+import { RunError } from '../../src/core/errors.js';
 import { defineMethod, type Environment, type Episode, type Method, type Task, train } from '../../src/index.js';
-import { makeFolder, writeWhole } from '../../src/platform/files.js';
+import { writeWhole } from '../../src/platform/files.js';
 import type { Attempt } from '../../src/rollout/attempt.js';
 import type { Rollout } from '../../src/rollout/rollout.js';
 import { RunFolder } from '../../src/runs/folder/folder.js';
@@ -16,6 +14,7 @@ import type { TaskScore } from '../../src/runs/folder/scores.js';
 import type { Learner, MethodContext, ReportRow } from '../../src/runs/method.js';
 import type { GivenRunSettings } from '../../src/runs/settings.js';
 import { fixedSample, openEnvironment } from '../../src/runs/tasks.js';
+import { type CacheOptions, cached } from '../lib/cells.js';
 import { MACHINE } from '../lib/figures.js';
 import { TUNING_SEED } from '../lib/methods.js';
 import { shareOut } from '../lib/running.js';
@@ -65,16 +64,11 @@ export interface Cell {
   scores: Scores;
 }
 
-export interface CellOptions {
-  out: string;
+export interface CellOptions extends CacheOptions {
   model: string;
   device?: string;
   seeds: number;
   jobs?: number;
-  /** Only cells whose names match are run. Any others are read if they are there. */
-  only?: RegExp;
-  /** Runs nothing, and prints the names of the cells that are missing. */
-  list?: boolean;
   /** One step, and four test tasks. */
   small?: boolean;
 }
@@ -144,7 +138,7 @@ function scoredAtEnd(method: Method, score: (...given: [Learner, MethodContext, 
 const readJson = async (path: string) => JSON.parse(await readFile(path, 'utf8'));
 
 export function openCells(options: CellOptions) {
-  const { out, device, only, small } = options;
+  const { out, device, small } = options;
   const inTurn = shareOut(options.jobs);
   const starts = new Map<Arm, Promise<string>>();
   const budgetOf = ({ budget }: Arm): Budget => (small || !budget ? { steps: 1 } : budget);
@@ -196,18 +190,7 @@ export function openCells(options: CellOptions) {
 
   async function cell(arm: Arm, seed: number): Promise<Cell | undefined> {
     const name = seed === TUNING_SEED ? arm.name : `${arm.name}/seed-${seed}`;
-    const path = join(out, 'cells', `${name}.json`);
-    if (existsSync(path)) {
-      const stored: Cell = await readJson(path);
-      if (isDeepStrictEqual(stored.plan, planOf(arm, seed))) return stored;
-      throw new InputError(`${path} was measured with other settings. Delete it and its run, or give another --out.`);
-    }
-    if (only && !only.test(name)) return undefined;
-    if (options.list) return void console.error(name);
-    const measured = await measure(arm, name, seed);
-    await makeFolder(dirname(path));
-    await writeWhole(path, JSON.stringify(measured));
-    return measured;
+    return cached(options, name, planOf(arm, seed), () => measure(arm, name, seed));
   }
 
   /** The arm's cells by seed, with a gap for any that has not been run. One that trains nothing has one seed. */
