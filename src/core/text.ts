@@ -1,6 +1,9 @@
 // Small helpers for templates and for the text of messages.
 const PLACEHOLDER = /\{(\w+)\}/g;
 
+/** The longest comment on a clip, which the dashboard's field and the stored rating both keep to. */
+export const COMMENT_CHARACTERS = 500;
+
 export function placeholdersOf(template: string): string[] {
   return [...template.matchAll(PLACEHOLDER)].map(([, name = '']) => name);
 }

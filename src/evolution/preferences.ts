@@ -1,10 +1,12 @@
 // From comparisons of pairs to a fitness for each, and to the pair that is most worth comparing next.
 import { z } from 'zod';
 import { groupBy, sum } from '../core/arrays.js';
+import { COMMENT_CHARACTERS, oneLine } from '../core/text.js';
 
 /** An id names a file, so it is plain. */
 export const plainId = z.string().regex(/^[\w-]{1,64}$/);
 const tags = z.object({ good: z.array(z.string()), bad: z.array(z.string()) });
+const comment = z.string().max(COMMENT_CHARACTERS).optional();
 
 export const ratingSchema = z.object({
   id: plainId,
@@ -12,6 +14,8 @@ export const ratingSchema = z.object({
   right: plainId,
   winner: z.enum(['left', 'right', 'tie']),
   tags: z.object({ left: tags, right: tags }),
+  /** What the rater said of each side, in their own words. */
+  comments: z.object({ left: comment, right: comment }).optional(),
   /** When a person gave it. A simulated rater's has none, and says that it is `simulated`. */
   at: z.string().optional(),
   simulated: z.literal(true).optional(),
@@ -20,6 +24,7 @@ export const ratingSchema = z.object({
 export type Rating = z.output<typeof ratingSchema>;
 export type Comparison = Pick<Rating, 'left' | 'right' | 'winner'>;
 export type Tags = z.output<typeof tags>;
+export type Feedback = Tags & { comments: string[] };
 
 /** Whoever has not been compared stands at 0. */
 type Strengths = Map<string, number>;
@@ -28,6 +33,7 @@ const LEFT_SHARE = { left: 1, tie: 0.5, right: 0 };
 /** A strength has a normal prior, which keeps one that has never lost from running off. */
 const PRIOR_VARIANCE = 4;
 const MOST_SWEEPS = 1000;
+const MOST_COMMENTS = 5;
 
 export const logistic = (gap: number): number => 1 / (1 + Math.exp(-gap));
 
@@ -115,6 +121,13 @@ export function consensus(opinions: readonly Tags[]): Tags {
   return { good: good.filter((tag) => !bad.includes(tag)), bad: bad.filter((tag) => !good.includes(tag)) };
 }
 
-/** What raters most often said of one member. */
-export const feedbackOn = (ratings: readonly Rating[], id: string): Tags =>
-  consensus(ratings.flatMap(({ left, right, tags }) => (id === left ? tags.left : id === right ? tags.right : [])));
+/** What raters most often ticked for one member, and their latest different comments on it, each as one line. */
+export function feedbackOn(ratings: readonly Rating[], id: string): Feedback {
+  const sides = ratings.flatMap((rating) =>
+    (['left', 'right'] as const)
+      .filter((side) => rating[side] === id)
+      .map((side) => ({ ...rating.tags[side], comment: oneLine(rating.comments?.[side] ?? '') })),
+  );
+  const comments = new Set(sides.map(({ comment }) => comment).filter(Boolean));
+  return { ...consensus(sides), comments: [...comments].slice(-MOST_COMMENTS) };
+}

@@ -9,6 +9,7 @@ import {
   type Comparison,
   consensus,
   elo,
+  feedbackOn,
   logistic,
   nextPair,
   rescaled,
@@ -67,6 +68,19 @@ describe('preferences', () => {
       { good: ['a', 'b'], bad: ['d'] },
     ];
     expect(consensus(ticks)).toEqual({ good: ['a'], bad: ['d'] });
+  });
+
+  it("keep a member's five latest different comments, each on one line", () => {
+    const none = { good: [], bad: [] };
+    const said = ['1', '2', '3', ' ', '4', '4', undefined, 'too\n  slow', '6'];
+    const ratings = said.map((words, index) => ({
+      id: `r${index}`,
+      tags: { left: none, right: none },
+      ...(index % 2 === 0
+        ? { ...beat('A', 'B'), comments: { left: words, right: 'of B' } }
+        : { ...beat('B', 'A'), comments: { right: words } }),
+    }));
+    expect(ABC.map((id) => feedbackOn(ratings, id).comments)).toEqual([['2', '3', '4', 'too slow', '6'], ['of B'], []]);
   });
 });
 

@@ -13,7 +13,7 @@ import { RunChoice } from './run-choice.js';
 const isBeingRated = ({ record, status }: Run): boolean => record.asks === 'ratings' && status !== 'finished';
 
 function MemberView({ member, parent }: { member: Member; parent: Member | undefined }) {
-  const { id, parents, source, traces, feedback = { good: [], bad: [] } } = member;
+  const { id, parents, source, traces, feedback = { good: [], bad: [], comments: [] } } = member;
   return (
     <section class="card padded stack" aria-label="Program">
       <h2>
@@ -21,6 +21,11 @@ function MemberView({ member, parent }: { member: Member; parent: Member | undef
       </h2>
       {feedback.good.length > 0 && <p>Marked good: {feedback.good.join(', ')}</p>}
       {feedback.bad.length > 0 && <p>Marked bad: {feedback.bad.join(', ')}</p>}
+      {feedback.comments.map((comment) => (
+        <p key={comment}>
+          A rater wrote: <q>{comment}</q>
+        </p>
+      ))}
       {source === undefined ? <p>It trained on the simulator's own reward.</p> : <Source source={source} />}
       {source && parent?.source && <Changes before={parent.source} after={source} />}
       {Object.entries(traces).map(([name, sums]) => (

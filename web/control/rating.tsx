@@ -1,6 +1,7 @@
 // Shows pairs of clips to a rater, and sends the ratings.
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../src/core/errors.js';
+import { COMMENT_CHARACTERS } from '../../src/core/text.js';
 import type { Clip, Question, Rating, Round } from '../../src/server/dashboard/api.js';
 import { paint } from '../evolution/paint.js';
 import { Loading, Notice } from '../lib/elements.js';
@@ -56,6 +57,7 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
     right: useApi<Clip[]>('control/clips', { run, id: right }),
   };
   const [marks, setMarks] = useState<Record<'left' | 'right', Marks>>({ left: {}, right: {} });
+  const [comments, setComments] = useState<NonNullable<Rating['comments']>>({});
   const [place, setPlace] = useState(0);
   const [isPlaying, setPlaying] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
   const [failure, setFailure] = useState<string>();
@@ -83,7 +85,7 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
     const tags = Object.fromEntries(
       SIDES.map((side) => [side, { good: marked(side, 'good'), bad: marked(side, 'bad') }]),
     );
-    send('POST', 'control/rating', { run, id, left, right, winner, tags }).then(onRated, (error) =>
+    send('POST', 'control/rating', { run, id, left, right, winner, tags, comments }).then(onRated, (error) =>
       setFailure(messageOf(error)),
     );
   }
@@ -111,6 +113,14 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
                 />
               </div>
             ))}
+            <textarea
+              aria-label={`Comment, ${side}`}
+              placeholder="What should change? The reward's writer reads this."
+              rows={2}
+              maxLength={COMMENT_CHARACTERS}
+              value={comments[side] ?? ''}
+              onInput={({ currentTarget: { value } }) => setComments((old) => ({ ...old, [side]: value || undefined }))}
+            />
           </div>
         ))}
       </div>

@@ -2,7 +2,7 @@
 import type { Episode } from '../../core/episode.js';
 import type { Score } from '../../core/statistics.js';
 import type { Archives, Candidate, Program, StoredReplay } from '../../evolution/archive.js';
-import type { Rating, Tags } from '../../evolution/preferences.js';
+import type { Feedback, Rating } from '../../evolution/preferences.js';
 import type { Clip, Round } from '../../human/ratings.js';
 import type { TakeoverView } from '../../human/takeover.js';
 import type { ChatRecord, Entry, EntryOutcome, MemoryReport } from '../../memory/types.js';
@@ -162,7 +162,7 @@ export interface Member {
   heldOut?: number;
   /** Figures from the start of training to its end. */
   traces: Record<string, number[]>;
-  feedback?: Tags;
+  feedback?: Feedback;
 }
 
 export interface Population {
