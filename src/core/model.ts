@@ -148,3 +148,6 @@ export function firstStop(text: string, stops: readonly string[] = []): number |
   const found = stops.filter((stop) => stop !== '' && text.includes(stop)).map((stop) => text.indexOf(stop));
   return found.length > 0 ? Math.min(...found) : undefined;
 }
+
+/** Is told why a writer's reply to a request could not be used or, with no request, a part of its last reply. */
+export type OnRefusal = (reason: string, request?: GenerateRequest) => void;

@@ -1,6 +1,6 @@
 // Asks a model or the mutator for a new program, and tries again until one passes its smoke run.
 import { OverrunError } from '../core/errors.js';
-import type { GenerateRequest, Message, Reply } from '../core/model.js';
+import type { GenerateRequest, Message, OnRefusal, Reply } from '../core/model.js';
 import { createRandom, deriveSeed, type Random } from '../core/random.js';
 import { fill } from '../core/text.js';
 import { failureOf, ProgramError, toProgram } from './program.js';
@@ -37,7 +37,7 @@ export interface ProposerSettings {
   programTokens: number;
 }
 
-type Options = ProposerSettings & { repairPrompt: string };
+type Options = ProposerSettings & { repairPrompt: string; onRefusal?: OnRefusal };
 
 /** Writes each try at a brief. After a failure, the model is shown its latest reply and the error. */
 function modelWriter(generate: Generate, { repairPrompt, temperature, programTokens }: Options, brief: Brief<unknown>) {
@@ -61,7 +61,14 @@ function modelWriter(generate: Generate, { repairPrompt, temperature, programTok
 /** The model writes the programs. Without one the mutator does, and draws again where a mutant fails. */
 export function proposerFor(generate: Generate | undefined, options: Options): Proposer {
   return async (brief) => {
-    const write = generate ? modelWriter(generate, options, brief) : (seed: number) => brief.vary(createRandom(seed));
+    let asked: GenerateRequest | undefined;
+    const ask: Generate | undefined =
+      generate &&
+      ((request) => {
+        asked = request;
+        return generate(request);
+      });
+    const write = ask ? modelWriter(ask, options, brief) : (seed: number) => brief.vary(createRandom(seed));
     const errors: string[] = [];
     while (errors.length <= options.repairs) {
       try {
@@ -71,7 +78,9 @@ export function proposerFor(generate: Generate | undefined, options: Options): P
       } catch (error) {
         // A longer chat would not fit either.
         if (error instanceof OverrunError) return { errors: [...errors, error.message] };
-        errors.push(failureOf(error).error);
+        const { error: reason } = failureOf(error);
+        errors.push(reason);
+        options.onRefusal?.(reason, asked);
       }
     }
     return { errors };

@@ -5,7 +5,7 @@ import { mkdir, rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InputError } from '../core/errors.js';
-import type { GenerateRequest, Message, Model } from '../core/model.js';
+import type { GenerateRequest, Message, Model, OnRefusal } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
 import { readText } from '../data/text.js';
 import { matchChoice, withChoicesListed } from '../models/choices.js';
@@ -20,13 +20,14 @@ export interface Inbox {
   onWaiting?(waiting: boolean): Promise<void>;
 }
 
-/** Milliseconds that stand still while a method waits for a person through `pausing`. */
+/** Milliseconds that stand still while any model or method waits for a person through `pausing`. */
 export function trainingClock(inbox: Inbox): { now(): number; pausing: Inbox } {
-  let [waited, pausedAt] = [0, undefined as number | undefined];
+  let [waited, waiters, pausedAt] = [0, 0, undefined as number | undefined];
   async function onWaiting(waiting: boolean): Promise<void> {
+    waiters += waiting ? 1 : -1;
     waited += pausedAt === undefined ? 0 : performance.now() - pausedAt;
-    pausedAt = waiting ? performance.now() : undefined;
-    await inbox.onWaiting?.(waiting);
+    pausedAt = waiters > 0 ? performance.now() : undefined;
+    await inbox.onWaiting?.(waiters > 0);
   }
   return { now: () => (pausedAt ?? performance.now()) - waited, pausing: { ...inbox, onWaiting } };
 }
@@ -44,6 +45,22 @@ function pasteable(messages: readonly Message[]): string {
   if (turns.length === 1) return `${turns[0]?.content}\n`;
   const chat = turns.map(({ role, content }) => `[${role}]\n${content}\n`).join('\n');
   return `Write the assistant's next turn in this chat.\n\n${chat}`;
+}
+
+/** A request as a person sees it, and the name of its files. */
+function promptFor({ messages, choices = [], seed }: GenerateRequest) {
+  const sent = withChoicesListed(messages, choices);
+  const prompt = pasteable(sent ?? messages);
+  return { sent, prompt, name: createHash('sha256').update(`${seed} ${prompt}`).digest('hex').slice(0, 12) };
+}
+
+/** A person who carries replies is told of each refusal. A model's are too many to show, so it gets no listener. */
+export function refusalWarner(writer: string | undefined, onProgress: OnProgress | undefined): OnRefusal | undefined {
+  if (writer !== MANUAL) return undefined;
+  return (reason, request) => {
+    const reply = request ? `The reply ${promptFor(request).name}.reply.md` : 'The last reply, or a line of it,';
+    onProgress?.({ kind: 'warning', message: `${reply} was refused. ${reason}` });
+  };
 }
 
 /**
@@ -101,11 +118,10 @@ export function manualModel({ folder, onWaiting, onProgress, signal, pollMs = 50
 
   return {
     name: MANUAL,
-    async generate({ messages, choices = [], tools, seed }: GenerateRequest) {
+    async generate(request) {
+      const { choices = [], tools } = request;
       if (tools) throw new InputError('--model manual cannot call tools. Use `seasoned play` to make calls by hand.');
-      const sent = withChoicesListed(messages, choices);
-      const prompt = pasteable(sent ?? messages);
-      const name = createHash('sha256').update(`${seed} ${prompt}`).digest('hex').slice(0, 12);
+      const { sent, prompt, name } = promptFor(request);
       const reply = asked.get(name) ?? ask(name, prompt);
       asked.set(name, reply);
       const text = matchChoice((await reply.finally(() => asked.delete(name))).trim(), choices);

@@ -10,6 +10,7 @@ import type { Task } from '../core/environment.js';
 import { isScored, replyOf, type ScoredEpisode } from '../core/episode.js';
 import { withoutReasoning } from '../core/reasoning.js';
 import { callText } from '../core/tools.js';
+import { refusalWarner } from '../human/inbox.js';
 import { instructionsFile } from '../memory/instructions/files.js';
 import { improveRules, type Result, type Search, searchFrom, searchSettings } from '../memory/instructions/search.js';
 import { Writer } from '../memory/instructions/writer.js';
@@ -55,13 +56,18 @@ export const instructions = defineMethod({
     { name: 'instructionTokens', title: 'Tokens in the instructions' },
   ],
 
-  start({ settings, tasks, state }): Learner<State> {
+  start({ settings, tasks, state, proposer, onProgress }): Learner<State> {
     const search = (state as State | undefined) ?? { ...searchFrom(), writerTokens: 0 };
     const byId = new Map(tasks.map((task) => [task.id, task]));
     return {
       artifacts: [{ kind: 'instructions', file: FILE, rules: true }],
       step({ random, nextTasks, rollout, propose, generate }) {
-        const writer = new Writer(propose ?? generate, settings.writerTokens, search);
+        const writer = new Writer(
+          propose ?? generate,
+          settings.writerTokens,
+          search,
+          refusalWarner(proposer, onProgress),
+        );
         return improveRules(search, {
           ...{ settings, random, writer },
           next: (count) => nextTasks(count).map(({ id }) => id),

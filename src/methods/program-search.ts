@@ -6,6 +6,7 @@ import type { OnProgress } from '../core/progress.js';
 import { fill } from '../core/text.js';
 import { type Archives, FILES, type Kind, readArchive, writeArchive } from '../evolution/archive.js';
 import { type Proposer, type ProposerSettings, proposerFor } from '../evolution/proposers.js';
+import { refusalWarner } from '../human/inbox.js';
 import type { Artifact, Curve } from '../runs/folder/artifacts.js';
 import type { Learner, ProgramContext, RunContext, Step } from '../runs/method.js';
 import { RANDOM_EDITS } from '../runs/proposers.js';
@@ -84,11 +85,12 @@ export function searchLearner<K extends Kind>(
   { kind, archive, programSettings, repairPrompt = '', generation, save, artifacts = [], ...rest }: Search<K>,
 ): Learner {
   if (training && repairPrompt && proposer === undefined) onProgress({ kind: 'note', message: RANDOM_EDITS });
+  const onRefusal = refusalWarner(proposer, onProgress);
   return {
     ...rest,
     artifacts: [{ kind: 'population', file: FILES[kind], of: kind, settings: programSettings }, ...artifacts],
     async step(step) {
-      const metrics = await generation(step, proposerFor(step.propose, { ...settings, repairPrompt }));
+      const metrics = await generation(step, proposerFor(step.propose, { ...settings, repairPrompt, onRefusal }));
       archive.history.push({ generation: step.index, ...metrics });
       return metrics;
     },

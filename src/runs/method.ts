@@ -168,7 +168,7 @@ export interface LanguageContext {
 }
 
 export interface ProgramContext {
-  /** The name of the model that writes programs. With none, they change by random edits. */
+  /** The name of the model that writes programs or rules. With none, programs change by random edits. */
   proposer: string | undefined;
   /** Runs evolved programs on a queue's workers, if the run has a queue. */
   openPool?: OpenPool;
@@ -188,6 +188,7 @@ export type MethodContext<Settings = unknown, State = unknown, Needs extends Nee
     If<Needs, 'suite', { suite: readonly Simulator[] }, LanguageContext>
   > &
   If<Needs, 'domain', { domain: Domain }> &
+  If<Needs, 'writer', Pick<ProgramContext, 'proposer'>> &
   If<Needs, 'programs', ProgramContext>;
 
 export interface MethodDefinition<Settings = unknown, Given = unknown, State = unknown, Needs extends Need = never> {

@@ -5,7 +5,7 @@ import { join, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { InputError, messageOf, withCleanUp } from '../core/errors.js';
 import { resolveSettings } from '../core/settings.js';
-import { type Inbox, trainingClock } from '../human/inbox.js';
+import { trainingClock } from '../human/inbox.js';
 import type { Skill } from '../memory/lessons/skill-folders.js';
 import { digestOf } from '../memory/units.js';
 import { lockFolder, makeFolder, namesIn } from '../platform/files.js';
@@ -153,13 +153,13 @@ async function prepare(options: TrainOptions, sources: Sources) {
   tasksOf(opened, 'test');
   const savedLessons = stored?.givenLessons && (await folder.latestCheckpoint()) ? stored.givenLessons : undefined;
   const lessons = savedLessons ? undefined : await lessonsOf(options);
-  const inbox: Inbox = {
+  const { now, pausing: inbox } = trainingClock({
     folder: join(folder.path, 'inbox'),
     async onWaiting(waiting) {
       if (record.status !== 'running' || options.signal?.aborted) return;
       await folder.writeRecord({ ...record, status: waiting ? 'waiting' : 'running' });
     },
-  };
+  });
   const models = await findModels({ ...options, inbox, budget }, settings);
   const record: RunRecord = {
     format: RUN_FORMAT,
@@ -197,6 +197,7 @@ async function prepare(options: TrainOptions, sources: Sources) {
     models,
     lessons,
     inbox,
+    now,
     ownSettings: Object.keys(methodSettings ?? {}),
   };
 }
@@ -240,19 +241,18 @@ export async function trainFrom(given: TrainOptions, sources: Sources): Promise<
     defer(() => sender?.close());
     const { policy, proposer } = await models.start(record.seed, folder.path, defer);
     const checkpoint = await folder.latestCheckpoint();
-    const { now, pausing } = trainingClock(inbox);
 
     const model = { name: record.model.name, parameters: policy?.parameters, frozen: !policy?.trainer };
     const programs = { proposer: proposer?.name, openPool: sender?.openPool };
     const start = { method, opened, record, model, programs, seed: record.seed, embedder, onProgress };
-    const training = { checkpoint, folder: learnt, training: true, inbox: pausing, signal, lessons };
+    const training = { checkpoint, folder: learnt, training: true, inbox, signal, lessons };
     const learner = await startLearner({ ...start, ...training }, defer);
     record.artifacts = [...(policy?.trainer ? [{ kind: 'weights' as const }] : []), ...(learner.artifacts ?? [])];
     record.asks = learner.asks;
     await folder.writeRecord(record);
 
     try {
-      const loop = new Loop({ ...options, ...prepared, start, checkpoint, learner, policy, proposer, now });
+      const loop = new Loop({ ...options, ...prepared, start, checkpoint, learner, policy, proposer });
       const result = { ...(await loop.run()), lesson: learner.lesson?.(), report: learner.report?.() };
       record.status = 'finished';
       await folder.writeRecord({ ...record, ...result });

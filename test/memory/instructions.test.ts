@@ -93,10 +93,21 @@ it("reads a writer's edits, numbered as it was shown them, and passes over all e
       'ADD: This one was cut',
     ],
   ];
-  expect(readEdits({ text: lines.join('\n'), stop: 'length' }, known)).toEqual([
+  const reasons: string[] = [];
+  expect(readEdits({ text: lines.join('\n'), stop: 'length' }, known, (reason) => reasons.push(reason))).toEqual([
     { add: rule('Ask for the order first.') },
     { add: rule('Say it in one line.'), remove: known[1] },
     { remove: known[2] },
+  ]);
+  readEdits({ text: 'I would be brief.', stop: 'end' }, known, (reason) => reasons.push(reason));
+  expect(reasons).toEqual([
+    'Its edit 2 is a rule already.',
+    'Its edit 5 gives the number of no rule.',
+    'Its edit 6 has fewer than 4 words.',
+    'Its edit 7 gives the number of no rule.',
+    'Its edit 8 has more than 300 characters.',
+    'Its edit 9 is a rule already.',
+    'None of its lines begins with ADD, REPLACE or REMOVE.',
   ]);
 });
 

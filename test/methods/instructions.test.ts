@@ -118,7 +118,8 @@ it('never lets the writer pass its cap', async () => {
 
 it('takes its rules from a person, and then from the recording', async () => {
   const out = join(temporaryTree(), 'run');
-  const learning = learn({ examples: false }, { writer: 'manual', steps: 1, out });
+  const onProgress = vi.fn();
+  const learning = learn({ examples: false }, { writer: 'manual', steps: 1, out, onProgress });
   const inbox = join(out, 'inbox');
   const name = await vi.waitFor(
     () =>
@@ -127,8 +128,12 @@ it('takes its rules from a person, and then from the recording', async () => {
         .toString(),
     20_000,
   );
-  writeFileSync(join(inbox, name.replace('prompt', 'reply')), `ADD: ${ruleFor('invoice')}`);
+  writeFileSync(join(inbox, name.replace('prompt', 'reply')), `ADD: ${ruleFor('invoice')}\nADD: Be brief.`);
   expect(textsOf(await learning)).toEqual([ruleFor('invoice')]);
+  expect(onProgress).toHaveBeenCalledWith({
+    kind: 'warning',
+    message: expect.stringMatching(/refused.*edit 2 has fewer/),
+  });
   expect((await learn({ examples: false }, { writer: `replay:${out}`, steps: 1 })).file).toBe((await learning).file);
 });
 

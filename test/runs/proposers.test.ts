@@ -1,8 +1,10 @@
-import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import type { Progress } from '../../src/core/progress.js';
-import { manualModel } from '../../src/human/inbox.js';
+import { manualModel, trainingClock } from '../../src/human/inbox.js';
+import { covolve, maze, train } from '../../src/index.js';
+import { RunFolder } from '../../src/runs/folder/folder.js';
 import { journalled, replayModel } from '../../src/runs/folder/journal.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
@@ -40,6 +42,52 @@ describe('the manual model', () => {
     await expect(stopped).rejects.toThrow('Stopped.');
     writeFileSync(join(folder, prompt.replace('prompt', 'reply')), 'Hello.');
     expect((await manualModel({ folder, pollMs: 5 }).generate(asking('Hello?'))).text).toBe('Hello.');
+  });
+});
+
+describe('waiting for a person', () => {
+  /** Returns the means to move the clock on by so many hours. */
+  function fakeClock(): (hours: number) => void {
+    const real = performance.now.bind(performance);
+    let skipped = 0;
+    const now = vi.spyOn(performance, 'now').mockImplementation(() => real() + skipped);
+    onTestFinished(() => now.mockRestore());
+    return (hours) => {
+      skipped += hours * 3_600_000;
+    };
+  }
+
+  it('stops the clock until the last of those who wait has an answer', async () => {
+    const [skip, states] = [fakeClock(), [] as boolean[]];
+    const { now, pausing } = trainingClock({ folder: '', onWaiting: async (waiting) => void states.push(waiting) });
+    const started = now();
+    for (const waiting of [true, true, false, false]) {
+      await pausing.onWaiting(waiting);
+      skip(10);
+    }
+    expect([Math.round((now() - started) / 3_600_000), states]).toEqual([10, [true, true, true, false]]);
+  });
+
+  it("uses none of a run's minutes, and each refused reply is named with its reason", async () => {
+    const [skip, out, warnings] = [fakeClock(), join(temporaryTree(), 'run'), [] as string[]];
+    const answers = ['I would rather not.', '```js\nfunction build() { return 1; }\n```'];
+    const names: string[] = [];
+    function onProgress(progress: Progress): void {
+      if (progress.kind === 'warning') warnings.push(progress.message);
+      const [, name] = (progress.kind === 'note' && / in (\w+\.reply\.md)/.exec(progress.message)) || [];
+      if (!name) return;
+      skip(24);
+      writeFileSync(join(out, 'inbox', name), answers[(names.push(name) - 1) % 2]);
+    }
+    const method = covolve({ candidates: 1, builderCandidates: 1, repairs: 1, episodes: 4, workers: 1 });
+    const runSettings = { testTasks: 1, validateEvery: 0 };
+    await train({ method, environment: maze, model: 'manual', steps: 2, minutes: 60, out, runSettings, onProgress });
+    const { spent } = await new RunFolder(out).readRecord();
+    expect([spent.steps, spent.seconds < 3600]).toEqual([2, true]);
+    const refusals = warnings.filter((message) => message.includes('refused'));
+    expect(refusals.map((message) => /^The reply (\S+) was refused\./.exec(message)?.[1])).toEqual(names);
+    expect(refusals.slice(0, 2)).toEqual([expect.stringMatching(/no code block/), expect.stringMatching(/level/)]);
+    expect(names.every((name) => existsSync(join(out, 'inbox', 'answered', name)))).toBe(true);
   });
 });
 

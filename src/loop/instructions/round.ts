@@ -7,6 +7,7 @@ import { instructionsOf, type Rule, withInstructions } from '../../core/instruct
 import { addToPrompt, type Message, type Model } from '../../core/model.js';
 import { createRandom, deriveSeed } from '../../core/random.js';
 import { withoutReasoning } from '../../core/reasoning.js';
+import { refusalWarner } from '../../human/inbox.js';
 import { improveRules, type Result, searchFrom, withinBudget } from '../../memory/instructions/search.js';
 import { IS_DATA, logLine, quoted, Writer } from '../../memory/instructions/writer.js';
 import { QUORUM } from '../../memory/privacy/sharing.js';
@@ -140,6 +141,7 @@ export async function makeInstructions(
       (request) => writing.generate({ ...request, seed: deriveSeed(seed, candidate.id, asked++), signal }),
       settings.writerTokens,
       plan,
+      refusalWarner(writing.name, onProgress),
     );
     for (const done of range(steps)) {
       onProgress?.({ kind: 'work', label: 'Editing the instructions', done, total: steps });

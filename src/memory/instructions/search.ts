@@ -137,7 +137,7 @@ async function writtenProposals(search: Search, failures: readonly Result[], { s
   const [first] = sources;
   const reply = first && search.rest === 0 && (await writer.ask(editRequest(first.start, search.rules, sources, most)));
   if (!reply) return undefined;
-  return readEdits(reply, search.rules)
+  return readEdits(reply, search.rules, writer.onRefusal)
     .slice(0, most)
     .map((edit): Proposal => ({ ...edit, sources }));
 }

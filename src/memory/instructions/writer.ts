@@ -2,7 +2,7 @@
 import { sum } from '../../core/arrays.js';
 import { unlessOverrun } from '../../core/errors.js';
 import { isExample, type Rule } from '../../core/instructions.js';
-import type { GenerateRequest, Message, Reply } from '../../core/model.js';
+import type { GenerateRequest, Message, OnRefusal, Reply } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { abridge, oneLine } from '../../core/text.js';
 import { wordsOf } from '../privacy/words.js';
@@ -61,19 +61,34 @@ export function editRequest(start: string, rules: readonly Rule[], failures: rea
 
 const EDIT = /^[\s*`>-]*(?:\d+[.)] )?[*`]*(ADD|REPLACE|REMOVE) ?#?(\d+)?[*`]*(?::[*`]* (.*)|\.?)$/i;
 
+/** Why a text cannot be a new rule, if it cannot. */
+function faultOf(text: string, known: ReadonlySet<string>): string | undefined {
+  if (wordsOf(text.replaceAll('_', '')).length < FEWEST_WORDS) return `has fewer than ${FEWEST_WORDS} words`;
+  if (text.length > CHARACTERS.rule) return `has more than ${CHARACTERS.rule} characters`;
+  return known.has(text) ? 'is a rule already' : undefined;
+}
+
 /** The edits that a reply holds. Any other line is passed over, and so is one that was cut off. */
-export function readEdits({ text, stop }: Pick<Reply, 'text' | 'stop'>, rules: readonly Rule[]): Edit[] {
+export function readEdits({ text, stop }: Pick<Reply, 'text' | 'stop'>, rules: readonly Rule[], onRefusal?: OnRefusal) {
   const lines = withoutReasoning(text).split('\n');
+  const found = (stop === 'length' ? lines.slice(0, -1) : lines)
+    .map((line) => EDIT.exec(oneLine(line)))
+    .filter((match) => match !== null);
+  if (found.length === 0) onRefusal?.('None of its lines begins with ADD, REPLACE or REMOVE.');
   const known = new Set(rules.map((rule) => rule.text));
-  return (stop === 'length' ? lines.slice(0, -1) : lines).flatMap((line): Edit[] => {
-    const [, verb = '', number, given = ''] = EDIT.exec(oneLine(line)) ?? [];
+  return found.flatMap(([, verb = '', number, given = ''], place): Edit[] => {
     const [action, remove] = [verb.toUpperCase(), written(rules)[Number(number) - 1]];
-    if (action === 'REMOVE') return remove ? [{ remove }] : [];
-    if (wordsOf(given.replaceAll('_', '')).length < FEWEST_WORDS || given.length > CHARACTERS.rule || known.has(given))
+    const unnumbered = action !== 'ADD' && !remove ? 'gives the number of no rule' : undefined;
+    const fault = unnumbered ?? (action === 'REMOVE' ? undefined : faultOf(given, known));
+    if (fault) {
+      // It is not quoted, as it may hold a user's words.
+      onRefusal?.(`Its edit ${place + 1} ${fault}.`);
       return [];
+    }
+    if (action === 'REMOVE') return [{ remove }];
     known.add(given);
     const add = { text: given, effects: [] };
-    return action === 'ADD' ? [{ add }] : remove ? [{ add, remove }] : [];
+    return [action === 'ADD' ? { add } : { add, remove }];
   });
 }
 
@@ -84,6 +99,7 @@ export class Writer {
     private readonly cap: number,
     /** Where the tokens are counted, so that whoever keeps it can go on from there. */
     private readonly account: { writerTokens?: number } = {},
+    readonly onRefusal?: OnRefusal,
   ) {}
 
   get spent(): number {
