@@ -15,7 +15,18 @@ import { deriveSeed } from '../src/core/random.js';
 import { scoreOf } from '../src/core/statistics.js';
 import { fittestOf } from '../src/evolution/export.js';
 import { toProgram } from '../src/evolution/program.js';
-import { classicControl, discovery, discoveryBestOfN, driving, type Method, train } from '../src/index.js';
+import {
+  acrobot,
+  cartpole,
+  classicControl,
+  discovery,
+  discoveryBestOfN,
+  driving,
+  type Method,
+  mountainCar,
+  pendulum,
+  train,
+} from '../src/index.js';
 import { a2cSettings, actorCriticRule, ppoSettings } from '../src/methods/deep-rl/actor-critic.js';
 import { dqnRule, dqnSettings } from '../src/methods/deep-rl/dqn.js';
 import { sacRule, sacSettings } from '../src/methods/deep-rl/sac.js';
@@ -34,7 +45,7 @@ const STEPS = SETTINGS.ruleSteps;
 const SHORT = { settleSteps: STEPS };
 // A rule that was sized for the searched simulators may compute more on the held-out one, which has more inputs.
 const LIMITS = { ...SETTINGS, ban: false, ruleOperations: 10 * SETTINGS.ruleOperations };
-const SIMULATORS = [...(classicControl.suite ?? []), driving.simulator ?? []].flat();
+const SIMULATORS = [cartpole, mountainCar, acrobot, pendulum, driving].map(({ simulator }) => simulator);
 
 function standard<Settings, Reviewed extends string>(
   rule: (tracer: Tracer, spaces: Spaces, settings: Settings) => Rule<Reviewed>,
@@ -92,7 +103,9 @@ await runBenchmark(async () => {
     for (const simulator of SIMULATORS) {
       const rule = await trace(spacesOf(simulator));
       const trainings = rule
-        ? seeds.map((seed) => trainRule(simulator, rule, { steps: STEPS, seed, checkpoints: CHECKPOINTS }))
+        ? await Promise.all(
+            seeds.map((seed) => trainRule(simulator, rule, { steps: STEPS, seed, checkpoints: CHECKPOINTS })),
+          )
         : [];
       const [final, best] = [
         scoreOf(trainings.map((one) => ({ value: one.final }))),

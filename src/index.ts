@@ -18,7 +18,7 @@ export { InputError, RunError } from './core/errors.js';
 export type { Conversation, GenerateRequest, Message, Model, Reply, ToolCall } from './core/model.js';
 export type { Progress } from './core/progress.js';
 export type { Random } from './core/random.js';
-export type { Simulator, Trial } from './core/simulator.js';
+export type { AsyncTrial, Simulator, Trial } from './core/simulator.js';
 export type { Score } from './core/statistics.js';
 export { dataset } from './environments/dataset/index.js';
 export { dialogues } from './environments/dialogues/index.js';
@@ -65,5 +65,6 @@ export { acrobot, cartpole, classicControl, mountainCar, pendulum } from './worl
 export { defineDomain } from './worlds/define-domain.js';
 export { defineSimulator, defineSuite } from './worlds/define-simulator.js';
 export { default as driving } from './worlds/driving/index.js';
+export { gymnasium } from './worlds/gymnasium/index.js';
 export { default as maze } from './worlds/maze/index.js';
 export { default as navigation } from './worlds/navigation/index.js';

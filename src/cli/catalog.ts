@@ -12,6 +12,7 @@ import { importUserFile } from '../platform/user-file.js';
 import type { Method } from '../runs/method.js';
 import { replaySettings } from '../runs/replay/index.js';
 import { runSettings } from '../runs/settings.js';
+import { GYM_PREFIX, worldNamed } from '../worlds/gymnasium/index.js';
 import { typesOf } from './flags.js';
 import { table } from './terminal.js';
 
@@ -43,7 +44,7 @@ async function importDefault(name: string, kind: string, known: Iterable<string>
 }
 
 export async function findEnvironment(name: string): Promise<Found<World>> {
-  const builtIn = environments.get(name);
+  const builtIn = name.startsWith(GYM_PREFIX) ? worldNamed(name) : environments.get(name);
   if (builtIn) return { value: builtIn, source: name };
   const { value, source } = await importDefault(name, 'environment', environments.keys());
   const world = value as World;

@@ -1,10 +1,11 @@
 // Plays episodes of a simulator, and runs an agent through one after another.
 import { isDeepStrictEqual } from 'node:util';
-import { mean, range } from '../core/arrays.js';
+import { at, mean, range } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { createRandom, deriveSeed, type Random } from '../core/random.js';
-import type { ControlAction, Simulator, Transition, Trial } from '../core/simulator.js';
+import type { AsyncTrial, ControlAction, Simulator, Transition } from '../core/simulator.js';
 import { type Agent, type Controller, toAction } from './agent.js';
+import type { StoredStep } from './replay-buffer.js';
 
 /** Names an episode. With the actions so far it names a moment in it. */
 export interface Start {
@@ -15,27 +16,33 @@ export interface Start {
 
 /** An episode of a simulator, whose answers are checked and whose steps are counted. */
 export class ControlEpisode {
-  readonly trial: Trial;
   readonly actions: ControlAction[] = [];
   observation: number[];
   total = 0;
   ending: string | undefined;
+  #isTruncated = false;
 
-  constructor(
+  private constructor(
     private readonly simulator: Simulator,
     readonly start: Start,
-    actions: readonly ControlAction[] = [],
+    readonly trial: AsyncTrial,
   ) {
-    this.trial = simulator.start(createRandom(start.seed), start.scene ?? simulator.scenes?.[0]);
-    if (typeof this.trial?.observe !== 'function' || typeof this.trial.step !== 'function') {
+    if (typeof trial?.observe !== 'function' || typeof trial.step !== 'function') {
       throw this.#wrong('start() must return the functions `observe` and `step`');
     }
     this.observation = this.#observe();
-    for (const action of actions) this.step(action);
+  }
+
+  /** Starts an episode, and takes these actions in it. The caller must `close` it. */
+  static async begin(simulator: Simulator, start: Start, actions: readonly ControlAction[] = []) {
+    const trial = await simulator.start(createRandom(start.seed), start.scene ?? simulator.scenes?.[0]);
+    const episode = new ControlEpisode(simulator, start, trial);
+    for (const action of actions) if (!episode.isOver) await episode.step(action);
+    return episode;
   }
 
   get isOver(): boolean {
-    return this.ending !== undefined || this.actions.length >= this.simulator.maxSteps;
+    return this.ending !== undefined || this.#isTruncated || this.actions.length >= this.simulator.maxSteps;
   }
 
   get score(): number {
@@ -44,9 +51,9 @@ export class ControlEpisode {
     return score;
   }
 
-  step(action: ControlAction): Transition {
+  async step(action: ControlAction): Promise<Transition> {
     this.actions.push(action);
-    const transition = this.trial.step(Array.isArray(action) ? [...action] : action);
+    const transition = await this.trial.step(Array.isArray(action) ? [...action] : action);
     const ending = transition?.ending ?? undefined;
     if (!Number.isFinite(transition?.reward) || !(ending === undefined || typeof ending === 'string')) {
       throw this.#wrong(
@@ -58,6 +65,7 @@ export class ControlEpisode {
     }
     this.total += transition.reward;
     this.ending = ending;
+    this.#isTruncated = transition.truncated === true;
     this.observation = this.#observe();
     return { reward: transition.reward, ending };
   }
@@ -70,12 +78,16 @@ export class ControlEpisode {
   }
 
   /** Plays on to the end, which `afterStep` may watch. */
-  finish(controller: Controller, afterStep?: (episode: this) => void): this {
+  async finish(controller: Controller, afterStep?: (episode: this) => unknown): Promise<this> {
     while (!this.isOver) {
-      this.step(controller(this.observation));
-      afterStep?.(this);
+      await this.step(controller(this.observation));
+      if (afterStep) await afterStep(this);
     }
     return this;
+  }
+
+  close(): void {
+    this.trial.close?.();
   }
 
   /** It makes a copy, as a simulator may go on to change the array that it gave. */
@@ -90,27 +102,54 @@ export class ControlEpisode {
   }
 }
 
+/** Lends `use` an episode for each start, as many at once as the simulator has copies, and returns what it gives. */
+export async function withEpisodes<Result>(
+  simulator: Simulator,
+  starts: readonly Start[],
+  use: (episode: ControlEpisode, index: number) => Result | Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const waiting = starts.entries();
+  async function playInTurn(): Promise<void> {
+    for (const [index, start] of waiting) {
+      const episode = await ControlEpisode.begin(simulator, start);
+      try {
+        results[index] = await use(episode, index);
+      } finally {
+        episode.close();
+      }
+    }
+  }
+  await Promise.all(range(simulator.copies ?? 1).map(playInTurn));
+  return results;
+}
+
+/** A controller's score from each start. */
+export const scoresOf = (simulator: Simulator, controller: Controller, starts: readonly Start[]): Promise<number[]> =>
+  withEpisodes(simulator, starts, async (episode) => (await episode.finish(controller)).score);
+
 const PROBE_STEPS = 20;
 
 /** Resuming and counterfactuals replay an episode, which would silently go wrong if it did not repeat. */
-export function checkRepeats(simulator: Simulator): void {
+export async function checkRepeats(simulator: Simulator): Promise<void> {
+  if (simulator.repeats === false) return;
   const { choices, dials = 0 } = simulator.actions;
-  const [first, second] = range(2).map(() => {
-    const [episode, random] = [new ControlEpisode(simulator, { seed: 0 }), createRandom('probe')];
+  const [first, second] = await withEpisodes(simulator, [{ seed: 0 }, { seed: 0 }], async (episode) => {
+    const random = createRandom('probe');
     const seen: unknown[] = [episode.observation];
     while (!episode.isOver && episode.actions.length < PROBE_STEPS) {
       const action = choices ? random.int(choices) : range(dials).map(() => 2 * random() - 1);
-      seen.push(episode.step(action), episode.observation);
+      seen.push(await episode.step(action), episode.observation);
     }
     return seen;
   });
   if (isDeepStrictEqual(first, second)) return;
   throw new InputError(
-    `The simulator ${simulator.name} does not repeat. Draw from the \`random\` that start() is given, and keep no state between episodes.`,
+    `The simulator ${simulator.name} does not repeat. Draw from the \`random\` that start() is given, and keep no state between episodes, or give it \`repeats: false\`.`,
   );
 }
 
-/** Where a runner stands: the episode, counted from 0, and the actions taken in it. */
+/** Where a runner resumes: the episode, counted from 0, and the actions to replay in it. */
 export interface Position {
   episode: number;
   actions: ControlAction[];
@@ -124,57 +163,69 @@ interface Move {
   reward?(episode: ControlEpisode): number;
 }
 
-/** Runs an agent in a simulator, one episode after another. */
+/** Runs an agent in a simulator, one episode after another in each of its copies. */
 export class Runner {
-  episode: ControlEpisode;
-  #episodeNumber: number;
+  readonly #episodes: ControlEpisode[] = [];
+  /** The number of the next episode to begin. */
+  #begun: number;
   readonly #returns: number[] = [];
   readonly #lengths: number[] = [];
 
-  constructor(
+  private constructor(
     readonly simulator: Simulator,
     readonly agent: Agent,
     private readonly seed: number,
-    { episode, actions }: Position = { episode: 0, actions: [] },
+    firstEpisode: number,
   ) {
-    this.#episodeNumber = episode;
-    this.episode = this.#begin(actions);
+    this.#begun = firstEpisode;
+  }
+
+  static async open(simulator: Simulator, agent: Agent, seed: number, position?: Position): Promise<Runner> {
+    const runner = new Runner(simulator, agent, seed, position?.episode ?? 0);
+    runner.#episodes.push(await runner.#begin(position?.actions));
+    return runner;
+  }
+
+  /** The episode of the first copy, in which `propose` and `take` act. */
+  get episode(): ControlEpisode {
+    return at(this.#episodes, 0);
   }
 
   get position(): Position {
-    return { episode: this.#episodeNumber, actions: this.episode.actions };
+    if (this.simulator.repeats === false) return { episode: this.#begun, actions: [] };
+    return { episode: this.#begun - 1, actions: this.episode.actions };
   }
 
   propose(random: Random): number[] {
     return this.agent.explore(this.episode.observation, random);
   }
 
-  take({ proposed, takeover, reward }: Move, random: Random): Transition {
-    const { episode, agent } = this;
-    const { observation } = episode;
-    const transition = episode.step(takeover ?? toAction(agent.rule.spaces, proposed));
-    const step = {
-      observation,
-      action: takeover === undefined ? proposed : [takeover].flat(),
-      reward: [reward ? reward(episode) : transition.reward],
-      next: episode.observation,
-      ended: [Number(episode.ending !== undefined)],
-      last: [Number(episode.isOver)],
-      proposed,
-      takenOver: [Number(takeover !== undefined)],
-    };
-    agent.remember(step, random);
-    if (episode.isOver) {
-      this.#returns.push(episode.total);
-      this.#lengths.push(episode.actions.length);
-      this.#episodeNumber++;
-      this.episode = this.#begin([]);
-    }
+  async take(move: Move, random: Random): Promise<Transition> {
+    const { step, transition } = await this.#move(0, move);
+    this.agent.remember(step, random);
     return transition;
   }
 
-  run(steps: number, random: Random): void {
-    for (let taken = 0; taken < steps; taken++) this.take({ proposed: this.propose(random) }, random);
+  /** Takes so many steps in all, shared among the copies. */
+  async run(steps: number, random: Random): Promise<void> {
+    const { agent, simulator } = this;
+    const { schedule } = agent.rule;
+    const { copies = 1 } = simulator;
+    if (copies === 1) {
+      for (let taken = 0; taken < steps; taken++) await this.take({ proposed: this.propose(random) }, random);
+      return;
+    }
+    this.#episodes.push(...(await Promise.all(range(copies - this.#episodes.length).map(() => this.#begin()))));
+    for (const until = agent.steps + steps; agent.steps < until; ) {
+      const untilUpdate = schedule.kind === 'rollout' ? schedule.size - (agent.steps % schedule.size) : copies;
+      for (const step of await this.#collect(Math.min(untilUpdate, until - agent.steps), random)) {
+        agent.remember(step, random);
+      }
+    }
+  }
+
+  close(): void {
+    for (const episode of this.#episodes.splice(0)) episode.close();
   }
 
   /** The metrics of what has happened since this was last called. */
@@ -188,7 +239,45 @@ export class Runner {
     };
   }
 
-  #begin(actions: ControlAction[]): ControlEpisode {
-    return new ControlEpisode(this.simulator, { seed: deriveSeed(this.seed, 'episode', this.#episodeNumber) }, actions);
+  /** Each copy's steps follow one another, so in a rollout the last of each is marked as if it were truncated. */
+  async #collect(steps: number, random: Random): Promise<StoredStep[]> {
+    const copies = this.#episodes.length;
+    const stretches = range(Math.min(copies, steps)).map(async (copy) => {
+      const stretch: StoredStep[] = [];
+      for (let place = copy; place < steps; place += copies) {
+        const proposed = this.agent.explore(at(this.#episodes, copy).observation, random);
+        stretch.push((await this.#move(copy, { proposed })).step);
+      }
+      if (this.agent.rule.schedule.kind === 'rollout') at(stretch, stretch.length - 1).last = [1];
+      return stretch;
+    });
+    return (await Promise.all(stretches)).flat();
+  }
+
+  async #move(copy: number, { proposed, takeover, reward }: Move) {
+    const episode = at(this.#episodes, copy);
+    const { observation } = episode;
+    const transition = await episode.step(takeover ?? toAction(this.agent.rule.spaces, proposed));
+    const step: StoredStep = {
+      observation,
+      action: takeover === undefined ? proposed : [takeover].flat(),
+      reward: [reward ? reward(episode) : transition.reward],
+      next: episode.observation,
+      ended: [Number(episode.ending !== undefined)],
+      last: [Number(episode.isOver)],
+      proposed,
+      takenOver: [Number(takeover !== undefined)],
+    };
+    if (episode.isOver) {
+      this.#returns.push(episode.total);
+      this.#lengths.push(episode.actions.length);
+      episode.close();
+      this.#episodes[copy] = await this.#begin();
+    }
+    return { step, transition };
+  }
+
+  #begin(actions?: ControlAction[]): Promise<ControlEpisode> {
+    return ControlEpisode.begin(this.simulator, { seed: deriveSeed(this.seed, 'episode', this.#begun++) }, actions);
   }
 }

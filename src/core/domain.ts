@@ -3,11 +3,14 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Random } from './random.js';
 
 /** Part of a picture, with y pointing down. A rectangle's `x` and `y` are its centre, and `angle` is in radians. */
-export type Shape = { colour: string } & (
+type Figure = { colour: string } & (
   | { kind: 'rect'; x: number; y: number; width: number; height: number; angle?: number }
   | { kind: 'circle'; x: number; y: number; radius: number }
   | { kind: 'line'; points: [x: number, y: number][]; width: number }
 );
+
+/** A rendered frame, as a PNG in base64. It is drawn in the box from (0, 0) to (width, height). */
+export type Shape = Figure | { kind: 'image'; png: string; width: number; height: number };
 
 /** What does not move. It is drawn in the box from (0, 0) to (width, height). */
 export interface Scenery {

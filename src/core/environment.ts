@@ -5,7 +5,7 @@ import type { Conversation, Model, ToolCall, ToolDescription } from './model.js'
 import type { OnProgress } from './progress.js';
 import type { Random } from './random.js';
 import type { Schema } from './settings.js';
-import type { Simulator } from './simulator.js';
+import type { Simulator, SimulatorSource } from './simulator.js';
 
 /** One problem. Add any fields that your environment needs. */
 export interface Task {
@@ -158,15 +158,25 @@ export interface Environment<T extends Task = Task, Settings = unknown, U extend
 export type DomainWorld<T extends Task = Task> = Environment<T> & { domain: Domain };
 /** From `defineSimulator`: a world for a small network. */
 export type SimulatorWorld<T extends Task = Task> = TaskSet<T> & { simulator: Simulator };
+/** From `gymnasium`: the same, for a simulator that must be started. */
+export type SimulatorSourceWorld<T extends Task = Task, Given = unknown> = TaskSet<T, unknown, Given> & {
+  simulator: SimulatorSource;
+};
 /** From `defineSuite`: the worlds for a learning rule. */
-export type SuiteWorld<T extends Task = Task> = TaskSet<T> & { suite: readonly Simulator[] };
+export type SuiteWorld<T extends Task = Task> = TaskSet<T> & { suite: readonly (Simulator | SimulatorSource)[] };
 
 /** Each kind's own part of a world. */
-export type WorldParts = Pick<DomainWorld, 'domain'> & Pick<SimulatorWorld, 'simulator'> & Pick<SuiteWorld, 'suite'>;
+export type WorldParts = Pick<DomainWorld, 'domain'> &
+  Pick<SimulatorWorld | SimulatorSourceWorld, 'simulator'> &
+  Pick<SuiteWorld, 'suite'>;
 
 /** Anything that a method can be trained on. One world may be of several kinds, as `driving` is. */
 export type World<Given = unknown> =
-  Environment<Task, unknown, Tools, Given> | DomainWorld | SimulatorWorld | SuiteWorld;
+  | Environment<Task, unknown, Tools, Given>
+  | DomainWorld
+  | SimulatorWorld
+  | SimulatorSourceWorld<Task, Given>
+  | SuiteWorld;
 
 /**
  * Declares a world in which a language model acts, and infers the types of its tasks, settings and tools.

@@ -1,5 +1,6 @@
 // A simulator: a world of numeric observations and actions, for a small network.
 import type { Scenery, Shape } from './domain.js';
+import type { OnProgress } from './progress.js';
 import type { Random } from './random.js';
 
 /** A discrete action, as the index of one of the `choices`, or a continuous one, as a number from -1 to 1 for each of the `dials`. */
@@ -12,6 +13,8 @@ export interface Transition {
   reward: number;
   /** A few words on why the episode is over. Running out of steps is not an ending. */
   ending?: string;
+  /** The episode is cut short here, in a state that still has a future. */
+  truncated?: boolean;
 }
 
 export interface Advice<Action = ControlAction> {
@@ -36,6 +39,17 @@ export interface Trial<Action = ControlAction> {
   byKeys?(held: readonly string[], proposed: Action): Action;
   /** Of the latest step, for `rewardDesign`. */
   facts?(): Facts;
+}
+
+type Awaitable<T> = T | Promise<T>;
+
+/** An episode of a simulator that answers in its own time, such as another process. */
+export interface AsyncTrial<Action = ControlAction> extends Omit<Trial<Action>, 'step' | 'scenery' | 'draw'> {
+  step(action: Action): Awaitable<Transition>;
+  scenery?(): Awaitable<Scenery>;
+  draw?(): Awaitable<Shape[]>;
+  /** Called when nothing more will be asked of this episode. */
+  close?(): void;
 }
 
 export interface Opinion {
@@ -77,8 +91,30 @@ export interface Simulator<Action = ControlAction> {
   scoreRange?: readonly [low: number, high: number];
   /** Training uses the first alone, and all are tested. */
   scenes?: readonly string[];
-  start(random: Random, scene: string | undefined): Trial<Action>;
+  /** False where the same start and actions may lead elsewhere. A resumed run then begins new episodes. */
+  repeats?: boolean;
+  /** How many episodes are played side by side, so that their steps can be batched. Above 1, it needs `repeats: false`. */
+  copies?: number;
+  start(random: Random, scene: string | undefined): Awaitable<AsyncTrial<Action>>;
   /** What each key does, by its `KeyboardEvent.code`, and how long a step lasts for a person. */
   keyboard?: { keys: Record<string, string>; stepSeconds: number };
   rewardDesign?: RewardDesign;
+  /** Of one that came from a `SimulatorSource`: the settings with which a worker thread opens its own, and its end. */
+  settings?: object;
+  close?(): unknown;
 }
+
+export interface OpenContext {
+  settings: unknown;
+  /** The method compares scores, so a `scoreRange` is worth the time that it takes to find. */
+  needsRange?: boolean;
+  onProgress?: OnProgress;
+  signal?: AbortSignal;
+}
+
+/** A simulator that must be started, and is known only then. Whoever opens it closes it. */
+export interface SimulatorSource extends Pick<Simulator, 'name' | 'file'> {
+  open(context: OpenContext): Promise<Simulator>;
+}
+
+export const isSource = (given: object): given is SimulatorSource => 'open' in given && !('start' in given);

@@ -76,6 +76,7 @@ const shape: z.ZodType<Shape> = z.discriminatedUnion('kind', [
   placed.extend({ kind: z.literal('rect'), width: number, height: number, angle: number.optional() }),
   placed.extend({ kind: z.literal('circle'), radius: number }),
   z.object({ kind: z.literal('line'), colour: z.string(), points: z.array(z.tuple([number, number])), width: number }),
+  z.object({ kind: z.literal('image'), png: z.string(), width: number, height: number }),
 ]);
 const scenery: z.ZodType<Scenery> = z.object({
   width: number.positive(),

@@ -34,7 +34,7 @@ export interface PoolOptions {
   /** The module whose `doJob` does each job. */
   entry: string;
   /** Functions cannot be sent to a thread, so it loads each domain or simulator from the file that defines it. */
-  worlds: { kind: 'domain' | 'simulator'; name: string; file: string }[];
+  worlds: { kind: 'domain' | 'simulator'; name: string; file: string; settings?: object }[];
   /** The method's settings, which have the sandbox's among them. */
   settings: SandboxSettings;
 }

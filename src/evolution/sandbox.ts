@@ -79,7 +79,7 @@ export class Sandbox {
   }
 
   /** Lends `use` the program's entry point, in a runtime of its own. A call that fails throws a `ProgramError`. */
-  async run<T>(session: Session, use: (call: (argument?: unknown) => unknown) => T): Promise<T> {
+  async run<T>(session: Session, use: (call: (argument?: unknown) => unknown) => T | Promise<T>): Promise<T> {
     const instance = this.#instance ?? (await this.#instantiate());
     // It is kept only if all goes well: a failure may leave its memory full, or its stack half unwound.
     this.#instance = undefined;
@@ -94,7 +94,7 @@ export class Sandbox {
       }
     };
     const answer = guarded(() => this.#load(context, session));
-    const result = use((argument) => {
+    const result = await use((argument) => {
       const json = JSON.stringify(argument ?? null);
       return guarded(() => this.#call(context, answer, json));
     });

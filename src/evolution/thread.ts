@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { WorldParts } from '../core/environment.js';
 import { InputError, messageOf, RunError } from '../core/errors.js';
+import { isSource } from '../core/simulator.js';
 import { type Answer, builtFile, failureAs, ownModule, type PoolOptions } from './pool.js';
 import { ProgramError } from './program.js';
 import { Sandbox } from './sandbox.js';
@@ -19,20 +20,24 @@ export interface Thread<World, Settings = unknown> {
 /** A user's file gets this very library as `seasoned`, as it does from the command line. */
 async function importEnvironment(file: string, name: string): Promise<Partial<WorldParts> | undefined> {
   const own = ownModule(file);
-  // One of the library's own files may export several worlds.
-  if (own)
-    return Object.values<WorldParts & { name: string }>(await import(builtFile(own))).find((one) => one.name === name);
+  if (own) {
+    // One of the library's own files may export several worlds, or make any from its name.
+    const module = await import(builtFile(own));
+    return module.worldNamed?.(name) ?? Object.values<{ name: string }>(module).find((one) => one.name === name);
+  }
   const { importUserFile } = await import('../platform/user-file.js');
   const provided = { seasoned: await import(builtFile('index')) };
   return (await importUserFile<{ default?: Partial<WorldParts> }>(fileURLToPath(file), provided)).default;
 }
 
-async function loadWorld({ kind, name, file }: PoolOptions['worlds'][number]): Promise<unknown> {
+async function loadWorld({ kind, name, file, settings }: PoolOptions['worlds'][number]): Promise<unknown> {
   const path = fileURLToPath(file);
   const loaded = await importEnvironment(file, name).catch((error) => {
     throw new InputError(`A worker cannot load the ${kind} ${name} from ${path}: ${messageOf(error)}`);
   });
-  if (loaded?.[kind]?.name === name) return loaded[kind];
+  const world = loaded?.[kind];
+  // What a source starts ends with this thread.
+  if (world?.name === name) return isSource(world) ? world.open({ settings }) : world;
   throw new InputError(`${path} must \`export default\` the ${kind} ${name}, as worker threads load it.`);
 }
 

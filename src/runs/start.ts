@@ -5,6 +5,7 @@ import type { World } from '../core/environment.js';
 import { type Defer, describeIssues, InputError } from '../core/errors.js';
 import type { OnProgress } from '../core/progress.js';
 import { resolveSettings } from '../core/settings.js';
+import { isSource, type Simulator, type SimulatorSource } from '../core/simulator.js';
 import { counted } from '../core/text.js';
 import type { Skill } from '../memory/lessons/skill-folders.js';
 import { openMemory } from '../memory/open.js';
@@ -25,12 +26,16 @@ export function worldFor(method: AnyDefinition | undefined, world: World): World
   const refusal = (does: string, what: string) => new InputError(`${name} ${does}, and needs ${what}.`);
   if (needs.includes('suite')) {
     if ('suite' in world) return world;
-    if ('simulator' in world) return defineSuite({ name: world.simulator.name, simulators: [world] });
+    if ('simulator' in world) {
+      const suite = defineSuite({ name: world.simulator.name, simulators: [world] });
+      return isSource(world.simulator) ? { ...suite, settings: world.settings } : suite;
+    }
     throw refusal('searches for a learning rule', 'simulators: classic-control, any one simulator, or a defineSuite()');
   }
   if (needs.includes('simulator')) {
-    if ('simulator' in world) return 'run' in world ? defineSimulator(world.simulator) : world;
-    const simulators = 'driving, cartpole, mountain-car, acrobot, pendulum, or one from defineSimulator()';
+    if ('simulator' in world)
+      return 'run' in world && !isSource(world.simulator) ? defineSimulator(world.simulator) : world;
+    const simulators = 'driving, cartpole, mountain-car, acrobot, pendulum, gym:ID, or one from defineSimulator()';
     throw refusal('trains a small network', `a simulator: ${simulators}`);
   }
   if (needs.includes('domain') && !('domain' in world)) {
@@ -45,9 +50,21 @@ export function worldFor(method: AnyDefinition | undefined, world: World): World
 }
 
 /** The part of a method's context that its world decides. */
-function worldContext({ environment: world, settings, splits }: OpenEnvironment): object {
-  if ('suite' in world) return { suite: world.suite };
-  if (!('run' in world)) return { simulator: world.simulator };
+async function worldContext({ opened, method, onProgress, signal }: Start, defer: Defer): Promise<object> {
+  const { environment: world, settings, splits } = opened;
+  async function open(given: Simulator | SimulatorSource): Promise<Simulator> {
+    if (!isSource(given)) return given;
+    const needsRange = method.definition.needs?.includes('programs');
+    const simulator = await given.open({ settings, needsRange, onProgress, signal });
+    defer(() => simulator.close?.());
+    return simulator;
+  }
+  if ('suite' in world) {
+    const suite: Simulator[] = [];
+    for (const given of world.suite) suite.push(await open(given));
+    return { suite };
+  }
+  if (!('run' in world)) return { simulator: await open(world.simulator) };
   const { gradesTranscript, simulated, isFailure, confidential } = world;
   const language: LanguageContext = {
     practice: splits.practice,
@@ -124,7 +141,7 @@ export async function startLearner(start: Start, defer: Defer): Promise<Learner>
   await restoreLearnt(checkpoint, given.folder);
   const learner = await definition.start({
     ...given,
-    ...worldContext(opened),
+    ...(await worldContext(start, defer)),
     ...programs,
     settings: resolveSettings(definition.settings, method.settings, definition.name),
     tasks: opened.splits.train,

@@ -1,7 +1,7 @@
 import { truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { ControlEpisode } from '../../src/control/runner.js';
+import { scoresOf } from '../../src/control/runner.js';
 import { mean } from '../../src/core/arrays.js';
 import * as seasoned from '../../src/index.js';
 import { startsOf } from '../../src/worlds/define-simulator.js';
@@ -85,9 +85,7 @@ describe('the standard learners', () => {
   it('leave a controller that a program can load, and that scores as the run did', async () => {
     const { run, after } = await train({ method: a2c(), environment: cartpole, steps: 2, out: fresh() });
     const act = await loadController(run);
-    const scores = startsOf(cartpole.simulator, 'test').map(
-      (start) => new ControlEpisode(cartpole.simulator, start).finish(act).score,
-    );
+    const scores = await scoresOf(cartpole.simulator, act, startsOf(cartpole.simulator, 'test'));
     expect(mean(scores)).toBe(after.mean);
     expect(() => act([1])).toThrow('takes 4 numbers, and was given 1');
   });

@@ -93,7 +93,7 @@ describe('a rule from the sandbox', () => {
     'keeps to the ban, and moves its policy with choices and with dials: %#',
     async (source) => {
       for (const environment of [cartpole, pendulum]) {
-        const { curves } = trainRule(environment.simulator, await trace(source, environment), {
+        const { curves } = await trainRule(environment.simulator, await trace(source, environment), {
           steps: 400,
           seed: 0,
           checkpoints: 2,

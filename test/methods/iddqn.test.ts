@@ -101,10 +101,10 @@ describe('the simulated driver', () => {
     expect(slips.length / 1000).toBeCloseTo(0.3, 1);
   });
 
-  it.each(driving.simulator.scenes)('has advice that gets along the %s', (scene) => {
+  it.each(driving.simulator.scenes)('has advice that gets along the %s', async (scene) => {
     for (const seed of range(5)) {
-      const episode = new ControlEpisode(driving.simulator, { seed, scene });
-      episode.finish(() => episode.trial.advise().action);
+      const episode = await ControlEpisode.begin(driving.simulator, { seed, scene });
+      await episode.finish(() => episode.trial.advise().action);
       expect([episode.ending, episode.score > 0.55]).toEqual([undefined, true]);
     }
   });
@@ -192,7 +192,7 @@ it('takes one step for a tap of a key, and none for a page that has gone quiet',
   const isTakenOver = async () =>
     (await driver.watch({
       step: step++,
-      episode: new ControlEpisode(driving.simulator, { seed: 0 }),
+      episode: await ControlEpisode.begin(driving.simulator, { seed: 0 }),
       proposed: 0,
     } as never)) !== undefined;
   const seen = [(await Promise.all([isTakenOver(), hold()]))[0]];

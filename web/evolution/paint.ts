@@ -5,6 +5,7 @@ const LONGEST_SIDE = 1400;
 const FOR_UNKNOWN_COLOUR = '#888';
 
 function paintShape(pen: CanvasRenderingContext2D, shape: Shape): void {
+  if (shape.kind === 'image') return;
   pen.save();
   pen.fillStyle = shape.colour;
   pen.strokeStyle = shape.colour;
@@ -37,7 +38,7 @@ export function paint(canvas: HTMLCanvasElement, scenery: Scenery, frame: readon
   if (!pen) return;
   pen.scale(scale, scale);
   const followed = frame.at(-1);
-  if (follow && followed && followed.kind !== 'line') {
+  if (follow && followed && 'x' in followed) {
     // Most of the view is ahead of it.
     pen.translate(width / 2, height * 0.8);
     pen.rotate(-Math.PI / 2 - (followed.kind === 'rect' ? (followed.angle ?? 0) : 0));

@@ -55,6 +55,8 @@ export function ordersFor({ worlds, ...options }: PoolOptions): (job: unknown) =
   return (job) => ({ version: VERSION, setup, job });
 }
 
+const namesCode = (settings: object): boolean => ['python', 'wrappers', 'kwargs'].some((key) => key in settings);
+
 /** `files` are the user's files that this worker was started with, by their digests. */
 export function poolOptionsOf({ version, setup }: Order, files: ReadonlyMap<string, string>): PoolOptions {
   const worker = `The worker on ${hostname()}`;
@@ -69,5 +71,8 @@ export function poolOptionsOf({ version, setup }: Order, files: ReadonlyMap<stri
       `${worker} lacks the run's ${name.join(' ')}. Start every worker with a copy of that file and of those it imports.`,
     );
   }
+  // Settings can name a program or a module to run, and so can an id.
+  const unsafe = worlds.find(({ name, settings = {} }) => /^gym:.*:/.test(name) || namesCode(settings));
+  if (unsafe) throw new InputError(`${worker} takes no python, wrappers, kwargs or module for ${unsafe.name}.`);
   return { entry, worlds: worlds.map((one) => ({ ...one, file: fileOf(one.file) })), settings };
 }

@@ -6,8 +6,8 @@ import { Agent, type Controller, controllerOf, type StoredController } from '../
 import type { Tracer } from '../../control/autodiff/tracer.js';
 import { graphSchema as graph, scheduleSchema, spacesSchema as spaces } from '../../control/checks.js';
 import { type Rule, type Spaces, spacesOf, type TracedRule, traceRule } from '../../control/rule.js';
-import { ControlEpisode, checkRepeats, type Position, Runner } from '../../control/runner.js';
-import { groupBy, sum } from '../../core/arrays.js';
+import { checkRepeats, type Position, Runner, withEpisodes } from '../../control/runner.js';
+import { at, groupBy, sum } from '../../core/arrays.js';
 import type { Episode } from '../../core/episode.js';
 import { InputError, messageOf } from '../../core/errors.js';
 import { createRandom } from '../../core/random.js';
@@ -73,17 +73,17 @@ const described = ({ observations, actions, isDiscrete }: Spaces): string =>
   `${observations} observations and ${actions} ${isDiscrete ? 'discrete' : 'continuous'} actions`;
 
 /** Plays each attempt's start. It returns all the episodes, and then each scene's if there are several. */
-export function scoreController(
+export async function scoreController(
   simulator: Simulator,
   stored: StoredController,
   attempts: readonly Attempt[],
-): Record<string, Episode[]> {
+): Promise<Record<string, Episode[]>> {
   const [had, has] = [described(stored.spaces), described(spacesOf(simulator))];
   if (had !== has) throw new InputError(`This run's controller is for ${had}, and ${simulator.name} has ${has}.`);
   const controller = controllerOf(stored);
   const tasks = attempts.map(({ task }) => task as StartTask);
-  const episodes = tasks.map((task, index): Episode => {
-    const { score, total, actions } = new ControlEpisode(simulator, task).finish(controller);
+  const episodes = await withEpisodes(simulator, tasks, async (episode, index): Promise<Episode> => {
+    const [task, { score, total, actions }] = [at(tasks, index), await episode.finish(controller)];
     const [sample, metrics] = [index - tasks.indexOf(task), { return: total, episodeLength: actions.length }];
     return { task: task.id, sample, role: 'agent', reward: score, stop: 'done', metrics, calls: [], toolUses: [] };
   });
@@ -104,9 +104,9 @@ export const controlMethod = (steps: number) =>
     defaults: { budget: { steps }, runSettings: { validateEvery: Math.ceil(steps / 20) } },
   }) as const;
 
-/** The context's simulator, once it is known to repeat and to have the `kind` of actions that a method needs. */
-export function simulatorFor({ simulator }: { simulator: Simulator }, name: string, kind?: keyof Actions): Simulator {
-  checkRepeats(simulator);
+/** The context's simulator, once it is known to repeat if it should, and to have the `kind` of actions that a method needs. */
+export async function simulatorFor({ simulator }: { simulator: Simulator }, name: string, kind?: keyof Actions) {
+  await checkRepeats(simulator);
   if (kind === undefined || simulator.actions[kind] !== undefined) return simulator;
   const [needed, other, method] =
     kind === 'choices' ? ['discrete', 'continuous', 'sac'] : ['continuous', 'discrete', 'dqn'];
@@ -137,7 +137,7 @@ type Tracing = () => TracedRule | Promise<TracedRule>;
 /** A runner, new or as the latest checkpoint left it, with a learner's means to score and save its agent. */
 export async function openRunner({ seed, state, folder, simulator }: ControlContext<unknown>, trace: Tracing) {
   const agent = state ? await readAgent(join(folder, AGENT_STEM)) : newAgent(await trace(), seed);
-  const runner = new Runner(simulator, agent, seed, state?.position);
+  const runner = await Runner.open(simulator, agent, seed, state?.position);
   const evaluate: Learner['evaluate'] = async (attempts) => scoreController(simulator, agent.freeze(), attempts);
   async function save(checkpoint: string): Promise<{ position: Position }> {
     await writeController(join(checkpoint, CONTROLLER.file), agent.freeze());
@@ -158,7 +158,7 @@ export async function trainAlone(
   return {
     ...storing,
     async step({ random }) {
-      runner.run(context.settings.stepLength, random);
+      await runner.run(context.settings.stepLength, random);
       return runner.takeMetrics();
     },
   };
@@ -174,6 +174,6 @@ export const tracing =
 
 /** The `start` of a method that is nothing but its rule. */
 export function startRule<Settings>(name: string, rule: RuleOf<Settings>, kind?: keyof Actions) {
-  return (context: ControlContext<Settings>) =>
-    trainAlone(context, simulatorFor(context, name, kind), tracing(rule, context));
+  return async (context: ControlContext<Settings>) =>
+    trainAlone(context, await simulatorFor(context, name, kind), tracing(rule, context));
 }

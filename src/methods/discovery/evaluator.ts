@@ -43,10 +43,10 @@ export class RuleEvaluator {
     private readonly seed: number,
     openPool = openThreads,
   ) {
-    const worlds = simulators.map(({ name, file, scoreRange }) => {
-      if (file && scoreRange) return { kind: 'simulator', name, file } as const;
+    const worlds = simulators.map(({ name, file, settings: own, scoreRange }) => {
+      if (file && scoreRange) return { kind: 'simulator', name, file, settings: own } as const;
       throw new InputError(
-        `To score rules in it, the simulator ${name} needs \`file: import.meta.url\` and a \`scoreRange\`.`,
+        `To score rules in it, the simulator ${name} needs ${file ? '' : '`file: import.meta.url` and '}a \`scoreRange\`.`,
       );
     });
     this.#pool = openPool({ entry: ENTRY, worlds, settings });

@@ -45,8 +45,8 @@ export const rule = defineMethod({
   name: 'rule',
   description: 'A learning rule from a file, such as one that was discovered',
   settings: ruleSettings,
-  start(context: ControlContext<RuleSettings>) {
-    const simulator = simulatorFor(context, 'rule');
+  async start(context: ControlContext<RuleSettings>) {
+    const simulator = await simulatorFor(context, 'rule');
     return trainAlone(context, simulator, () => traceFile(context.settings, simulator));
   },
 });

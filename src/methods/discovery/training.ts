@@ -3,7 +3,7 @@
 import { Agent, controllerOf, DivergedError, type StoredController } from '../../control/agent.js';
 import type { Assignment } from '../../control/autodiff/kit.js';
 import { type Rule, spacesOf, type TracedRule } from '../../control/rule.js';
-import { ControlEpisode, Runner } from '../../control/runner.js';
+import { Runner, scoresOf } from '../../control/runner.js';
 import { at, mean, range, sum } from '../../core/arrays.js';
 import { messageOf } from '../../core/errors.js';
 import { createRandom, deriveSeed } from '../../core/random.js';
@@ -30,34 +30,31 @@ const normOf = ({ graph }: StoredController): number =>
     sum(graph.nodes.map(({ op, values = [] }) => (op === 'constant' ? sum(values.map((cell) => cell ** 2)) : 0))),
   );
 
-export function trainRule(
+export async function trainRule(
   simulator: Simulator,
   rule: TracedRule,
   { steps, seed, checkpoints }: TrainingPlan,
   beat = () => {},
-): Training {
+): Promise<Training> {
   const agent = new Agent(rule, createRandom(seed, 'weights'));
-  const [runner, random] = [new Runner(simulator, agent, seed), createRandom(seed, 'training')];
-  const scoreOf = (stored: StoredController, kind: keyof typeof EPISODES): number => {
-    const act = controllerOf(stored);
-    return mean(
-      range(EPISODES[kind]).map(
-        (index) => new ControlEpisode(simulator, { seed: deriveSeed(seed, kind, index) }).finish(act).score,
-      ),
-    );
-  };
+  const [runner, random] = [await Runner.open(simulator, agent, seed), createRandom(seed, 'training')];
+  async function scoreOf(stored: StoredController, kind: keyof typeof EPISODES): Promise<number> {
+    const starts = range(EPISODES[kind]).map((index) => ({ seed: deriveSeed(seed, kind, index) }));
+    return mean(await scoresOf(simulator, controllerOf(stored), starts));
+  }
   const curves: Training['curves'] = { score: [], weightNorm: [], loss: [], gradNorm: [] };
   for (const checkpoint of range(checkpoints)) {
     const until = Math.round((steps * (checkpoint + 1)) / checkpoints);
-    for (; agent.steps < until; beat()) runner.run(Math.min(STEPS_A_BEAT, until - agent.steps), random);
+    for (; agent.steps < until; beat()) await runner.run(Math.min(STEPS_A_BEAT, until - agent.steps), random);
     const [stored, metrics] = [agent.freeze(), runner.takeMetrics()];
-    curves.score.push(scoreOf(stored, 'checkpoint'));
+    curves.score.push(await scoreOf(stored, 'checkpoint'));
     curves.weightNorm.push(normOf(stored));
     for (const name of ['loss', 'gradNorm'] as const) if (metrics[name] !== undefined) curves[name].push(metrics[name]);
   }
+  runner.close();
   return {
     simulator: simulator.name,
-    final: scoreOf(agent.freeze(), 'final'),
+    final: await scoreOf(agent.freeze(), 'final'),
     best: Math.max(...curves.score),
     curves,
   };
@@ -86,7 +83,7 @@ export async function doJob(job: Job, { worlds, settings, sandbox, beat }: Threa
     const rule = await traceProgram(sandbox, job.source, assignment, settings);
     // A smoke run goes on until the rule has learnt once, or it would show nothing.
     const enough = Math.min(Math.max(steps, firstUpdateOf(rule.schedule)), planned);
-    return trainRule(simulator, rule, { ...job.plan, steps: enough }, beat);
+    return await trainRule(simulator, rule, { ...job.plan, steps: enough }, beat);
   } catch (error) {
     throw isRulesFault(error) ? new ProgramError(`On ${simulator.name}: ${messageOf(error)}`) : error;
   }

@@ -101,18 +101,19 @@ async function readWatched(path: string): Promise<Map<number, number | null>> {
 }
 
 /**
- * A person at the dashboard, for whom a window runs in real time. Training repeats exactly, so a resumed run replays
+ * A person at the dashboard, for whom a window runs in real time. Where the simulator `repeats`, a resumed run replays
  * what they did since its checkpoint, and does not ask again.
  */
 export async function keyboardDriver(
   { keys, stepSeconds }: NonNullable<Simulator['keyboard']>,
   inbox: Inbox,
   { onProgress, signal }: Pick<RunContext, 'onProgress' | 'signal'>,
+  repeats = true,
 ): Promise<Driver> {
   const journal = join(inbox.folder, TAKEOVERS);
-  const known = await readWatched(journal);
+  const known = repeats ? await readWatched(journal) : new Map<number, never>();
   let phase: TakeoverView['phase'] = 'training';
-  let shown: Turn | undefined;
+  let shown: Pick<TakeoverView, 'episode' | 'scenery' | 'shapes' | 'left'> | undefined;
   let [held, heardAt] = [[] as string[], 0];
   const pressed = new Set<string>();
   const pause = (ms: number): Promise<unknown> =>
@@ -123,10 +124,7 @@ export async function keyboardDriver(
     for (const key of down) if (!held.includes(key)) pressed.add(key);
     [held, heardAt] = [down, performance.now()];
     if (keyState.go && phase === 'ready') phase = 'watching';
-    if (!shown) return { phase, keys };
-    const { trial, start } = shown.episode;
-    const scenery = keyState.episode === start.seed ? undefined : trial.scenery?.();
-    return { phase, keys, episode: start.seed, scenery, shapes: trial.draw?.(), left: shown.left };
+    return { phase, keys, ...shown, scenery: keyState.episode === shown?.episode ? undefined : shown?.scenery };
   }
 
   async function awaitPerson(): Promise<void> {
@@ -146,7 +144,9 @@ export async function keyboardDriver(
     async watch(turn) {
       const { step, episode, proposed, isDemonstration } = turn;
       if (known.has(step)) return known.get(step) ?? undefined;
-      shown = turn;
+      const { trial, start } = episode;
+      const scenery = shown?.episode === start.seed ? shown.scenery : await trial.scenery?.();
+      shown = { episode: start.seed, scenery, shapes: await trial.draw?.(), left: turn.left };
       if (phase === 'training' || performance.now() - heardAt > ABSENT_MS) await awaitPerson();
       await pause(stepSeconds * 1000);
       // A tap between two steps counts too.
@@ -164,9 +164,9 @@ export async function keyboardDriver(
 /** The driver that the settings name, if the simulator has what that driver needs. */
 export async function driverFor(context: RunContext<DriverSettings>, runner: Runner, attention: Attention) {
   const { settings, inbox, onProgress } = context;
-  const [{ name, keyboard, actions }, { trial }] = [runner.simulator, runner.episode];
+  const [{ name, keyboard, actions, repeats }, { trial }] = [runner.simulator, runner.episode];
   if (settings.driver === 'keyboard') {
-    if (keyboard && trial.byKeys && trial.scenery && inbox) return keyboardDriver(keyboard, inbox, context);
+    if (keyboard && trial.byKeys && trial.scenery && inbox) return keyboardDriver(keyboard, inbox, context, repeats);
     throw new InputError(`A person cannot drive ${name}. It needs \`keyboard\`, and byKeys(), scenery() and draw().`);
   }
   if (!trial.advise) throw new InputError(`${name} has no advise() for a simulated driver to follow. Try driving.`);

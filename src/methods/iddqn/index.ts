@@ -81,7 +81,7 @@ async function trainWithDriver<Settings extends LoopSettings>(
 ): Promise<Learner> {
   const { settings, seed } = context;
   const { takeoverSteps, windowEvery, windowLength = 0, horizon = 0, pretraining = 0 } = settings;
-  const simulator = simulatorFor(context, name, 'choices');
+  const simulator = await simulatorFor(context, name, 'choices');
   if (!context.training) return scoredOnly(simulator, context.folder);
   const { runner, save, ...scoring } = await openRunner(context, tracing(rule, context));
   const { agent } = runner;
@@ -112,10 +112,10 @@ async function trainWithDriver<Settings extends LoopSettings>(
     const isTakenOver = takeover !== undefined;
     const overrules = isTakenOver && takeover !== proposed;
     if (overrules && !state.isOverruling && horizon > 0) {
-      const { start, actions } = episode;
-      state.takeovers.push({ start, before: [...actions], proposed, agent: agent.freeze(), followed: [] });
+      const { start, actions, observation } = episode;
+      state.takeovers.push({ start, before: [...actions], observation, proposed, agent: agent.freeze(), followed: [] });
     }
-    const { reward, ending } = runner.take({ proposed: proposal, takeover }, random);
+    const { reward, ending } = await runner.take({ proposed: proposal, takeover }, random);
     const outcome = { reward, crashed: ending !== undefined };
     for (const { followed } of state.takeovers.filter(isGathering)) followed.push(outcome);
     state.isOverruling = isTakenOver && (overrules || state.isOverruling) && !episode.isOver;
@@ -130,7 +130,7 @@ async function trainWithDriver<Settings extends LoopSettings>(
       for (let taken = 0; taken < settings.stepLength; taken++) await move(random, driverRandom);
       const complete = state.takeovers.filter((takeover) => !isGathering(takeover));
       state.takeovers = state.takeovers.filter(isGathering);
-      state.verdicts.push(...judge(simulator, agent, complete, createRandom(seed, index, 'judge')));
+      state.verdicts.push(...(await judge(simulator, agent, complete, createRandom(seed, index, 'judge'))));
       return { ...runner.takeMetrics(), [spentBy]: state.spent };
     },
     save: async (checkpoint) => ({ ...(await save(checkpoint)), lessons: state }),

@@ -3,6 +3,7 @@
  * those that really followed. The simulator can replay the moment, so the same verdict is also reached on the truth.
  */
 
+import { isDeepStrictEqual } from 'node:util';
 import { type Agent, controllerOf, type StoredController } from '../../control/agent.js';
 import { adam, network } from '../../control/autodiff/networks.js';
 import type { Tensor } from '../../control/autodiff/tensor.js';
@@ -23,7 +24,7 @@ interface Outcome {
 }
 
 /** What an action leads to from an observation. */
-type Dynamics = (observation: number[], action: number) => Outcome & { next: number[] };
+type Dynamics = (observation: number[], action: number) => Promise<Outcome & { next: number[] }>;
 
 const [BATCH, WIDTH, UPDATES, LEARNING_RATE] = [64, 64, 2000, 0.01];
 
@@ -59,7 +60,7 @@ function trainPredictor({ buffer, rule }: Agent, random: Random): Dynamics {
     fit.inputs.clock?.fill(update);
     fit.run(random);
   }
-  return (observation, action) => {
+  return async (observation, action) => {
     inputs.observation?.set(observation);
     inputs.action?.fill(action);
     run(random);
@@ -72,6 +73,8 @@ function trainPredictor({ buffer, rule }: Agent, random: Random): Dynamics {
 export interface Takeover {
   start: Start;
   before: ControlAction[];
+  /** What the agent saw, by which a replay is known to have come to the same moment. */
+  observation?: number[];
   proposed: number;
   /** The agent as it was then, before it had learnt from this. */
   agent: StoredController;
@@ -89,29 +92,36 @@ export const returnOf = (outcomes: readonly Outcome[]): number =>
   outcomes.some(({ crashed }) => crashed) ? -1 : sum(outcomes.map(({ reward }) => reward));
 
 /** Whether the takeover earned more than the agent's own proposal and then its greedy actions would have. */
-function helped({ proposed, agent, followed }: Takeover, observation: number[], dynamics: Dynamics): boolean {
+async function helped({ proposed, agent, followed }: Takeover, observation: number[], dynamics: Dynamics) {
   const controller = controllerOf(agent);
-  let latest = dynamics(observation, proposed);
+  let latest = await dynamics(observation, proposed);
   const outcomes = [latest];
   while (!latest.crashed && outcomes.length < followed.length) {
-    latest = dynamics(latest.next, controller(latest.next) as number);
+    latest = await dynamics(latest.next, controller(latest.next) as number);
     outcomes.push(latest);
   }
   return returnOf(followed) > returnOf(outcomes);
 }
 
-export function judge(simulator: Simulator, agent: Agent, takeovers: readonly Takeover[], random: Random): Verdict[] {
-  if (takeovers.length === 0) return [];
+/** A takeover whose moment the simulator cannot replay gets no verdict. */
+export async function judge(simulator: Simulator, agent: Agent, takeovers: readonly Takeover[], random: Random) {
+  const verdicts: Verdict[] = [];
+  if (takeovers.length === 0) return verdicts;
   const predict = trainPredictor(agent, random);
-  return takeovers.map((takeover) => {
-    const episode = new ControlEpisode(simulator, takeover.start, takeover.before);
+  for (const takeover of takeovers) {
+    const episode = await ControlEpisode.begin(simulator, takeover.start, takeover.before);
     const { observation } = episode;
-    const simulate: Dynamics = (_, action) => {
-      const { reward, ending } = episode.step(action);
+    const simulate: Dynamics = async (_, action) => {
+      const { reward, ending } = await episode.step(action);
       return { next: episode.observation, reward, crashed: ending !== undefined };
     };
-    return { predicted: helped(takeover, observation, predict), real: helped(takeover, observation, simulate) };
-  });
+    if (isDeepStrictEqual(observation, takeover.observation ?? observation)) {
+      const predicted = await helped(takeover, observation, predict);
+      verdicts.push({ predicted, real: await helped(takeover, observation, simulate) });
+    }
+    episode.close();
+  }
+  return verdicts;
 }
 
 /** `guessRate` is how often one would agree with the truth by always giving its commoner answer. */

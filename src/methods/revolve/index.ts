@@ -85,9 +85,10 @@ const MEMBERS = 'members';
 const MOST_EDITS = { fresh: 10, child: 3 };
 
 /** Checks that the simulator has all that this search needs. */
-function designOf(simulator: Simulator, { fitness }: SearchSettings): RewardDesign & { file: string } {
+async function designOf(simulator: Simulator, { fitness }: SearchSettings): Promise<RewardDesign & { file: string }> {
   const { name, file, rewardDesign: design } = simulator;
-  const { trial } = new ControlEpisode(simulator, { seed: 0 });
+  const { trial } = await ControlEpisode.begin(simulator, { seed: 0 });
+  trial.close?.();
   const judged = {
     formula: [design?.fitness, '`rewardDesign.fitness`, or --set fitness=people'],
     simulated: [design?.opinion, '`rewardDesign.opinion`, for a simulated rater'],
@@ -127,9 +128,9 @@ function metricsOf(archive: Archives['rewards'], children: readonly RewardMember
 
 async function startSearch(context: Context, variant: Variant): Promise<Learner> {
   const { settings, seed, folder, inbox, onProgress, openPool = openThreads } = context;
-  const simulator = simulatorFor(context, variant.name);
+  const simulator = await simulatorFor(context, variant.name);
   if (!context.training) return scoredOnly(simulator, folder);
-  const design = designOf(simulator, settings);
+  const design = await designOf(simulator, settings);
   if (settings.trainSteps <= settings.learnAfter) {
     throw new InputError(`trainSteps must be above learnAfter, ${settings.learnAfter}, or nothing is learnt.`);
   }
@@ -151,7 +152,7 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     onProgress({ kind: 'note', message: 'The rater is simulated. No person is asked.' });
   const people = settings.fitness === 'people' ? inbox : undefined;
   const guide = rewardGuide(design, { ...settings, discount: discountOf(settings, simulator) });
-  const world = { kind: 'simulator', name: simulator.name, file: design.file } as const;
+  const world = { kind: 'simulator', name: simulator.name, file: design.file, settings: simulator.settings } as const;
   const pool = openPool<Job>({ entry: 'methods/revolve/training', worlds: [world], settings });
 
   /** Training is the program's check, so whatever goes wrong in it goes back to the writer. */

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { type Agent, controllerOf, DivergedError, type StoredController } from '../../control/agent.js';
 import { spacesOf, traceRule } from '../../control/rule.js';
-import { ControlEpisode, Runner, type Start } from '../../control/runner.js';
+import { type ControlEpisode, Runner, withEpisodes } from '../../control/runner.js';
 import { at, mean, range } from '../../core/arrays.js';
 import { describeIssues, InputError } from '../../core/errors.js';
 import { createRandom, deriveSeed } from '../../core/random.js';
@@ -93,31 +93,32 @@ export function overall(opinions: readonly Opinion[]): Opinion | undefined {
 }
 
 /** Judges a controller: by the simulator's formula or opinion, by clips for people, and on held-out starts. */
-function measure(controller: StoredController, seed: number, { worlds, settings, beat }: TrainingThread) {
+async function measure(controller: StoredController, seed: number, { worlds, settings, beat }: TrainingThread) {
   const simulator = at(worlds, 0);
   const act = controllerOf(controller);
   const { fitness, opinion } = simulator.rewardDesign ?? {};
-  function play(start: Start, isRecorded = false) {
-    const episode = new ControlEpisode(simulator, start);
+  async function play(episode: ControlEpisode, isRecorded = false) {
     const { trial } = episode;
-    const scenery = isRecorded ? trial.scenery?.() : undefined;
-    const picture = () => (scenery ? structuredClone(trial.draw?.() ?? []) : []);
-    const [facts, frames] = [[] as Facts[], [picture()]];
-    episode.finish(act, () => {
+    const scenery = isRecorded ? await trial.scenery?.() : undefined;
+    const picture = async () => (scenery ? structuredClone((await trial.draw?.()) ?? []) : []);
+    const [facts, frames] = [[] as Facts[], [await picture()]];
+    await episode.finish(act, async () => {
       facts.push({ ...trial.facts?.() });
-      frames.push(picture());
+      frames.push(await picture());
     });
     beat();
     return { facts, score: episode.score, clip: scenery && { scenery, frames, ending: episode.ending } };
   }
-  const episodes = range(settings.fitnessEpisodes).map((index) =>
-    play({ seed: deriveSeed(seed, 'fitness', index) }, index < settings.ratedEpisodes && settings.fitness === 'people'),
+  const starts = range(settings.fitnessEpisodes).map((index) => ({ seed: deriveSeed(seed, 'fitness', index) }));
+  const episodes = await withEpisodes(simulator, starts, (episode, index) =>
+    play(episode, index < settings.ratedEpisodes && settings.fitness === 'people'),
   );
+  const validation = await withEpisodes(simulator, startsOf(simulator, 'validation'), (episode) => play(episode));
   const rated = episodes.slice(0, settings.ratedEpisodes);
   const { data, error } = measurements.safeParse({
     formula: fitness && mean(episodes.map(({ facts }) => fitness(facts))),
     opinions: settings.fitness === 'simulated' ? rated.map(({ facts }) => opinion?.(facts)) : [],
-    validation: mean(startsOf(simulator, 'validation').map((start) => play(start).score)),
+    validation: mean(validation.map(({ score }) => score)),
   });
   if (data) {
     const { opinions, ...metrics } = data;
@@ -132,26 +133,28 @@ function measure(controller: StoredController, seed: number, { worlds, settings,
 export async function doJob({ program, seed, runSeed }: Job, thread: TrainingThread): Promise<Trained> {
   const { worlds, settings, sandbox, beat } = thread;
   const agent = untrainedAgent(at(worlds, 0), settings, seed);
-  const runner = new Runner(at(worlds, 0), agent, seed);
+  const runner = await Runner.open(at(worlds, 0), agent, seed);
   const [random, totals] = [createRandom(seed, 'training'), new RewardTotals()];
-  function playEpisode(call?: (facts: unknown) => unknown): void {
+  async function playEpisode(call?: (facts: unknown) => unknown): Promise<void> {
     const { episode } = runner;
     const reward = call && (() => totals.pay(call(episode.trial.facts?.())));
     while (!episode.isOver && agent.steps < settings.trainSteps) {
-      runner.take({ proposed: runner.propose(random), reward }, random);
+      await runner.take({ proposed: runner.propose(random), reward }, random);
     }
   }
   try {
     while (agent.steps < settings.trainSteps) {
       const session = { entry: 'reward', seed: deriveSeed(seed, totals.episodes.push(new Map())) };
-      if (program === undefined) playEpisode();
+      if (program === undefined) await playEpisode();
       else await sandbox.run({ ...session, program }, playEpisode);
       beat();
     }
   } catch (error) {
     throw error instanceof DivergedError ? new ProgramError(error.message) : error;
+  } finally {
+    runner.close();
   }
   const controller = agent.freeze();
-  const { metrics, clips } = measure(controller, runSeed, thread);
+  const { metrics, clips } = await measure(controller, runSeed, thread);
   return { result: { ...totals.summary(settings.trainSteps), ...metrics }, controller, clips };
 }
