@@ -5,6 +5,8 @@ import type { Message } from './model.js';
 export interface Rule {
   text: string;
   reply?: string;
+  /** The kind of task that an example is of, where that is known. */
+  label?: string;
   /** The reward with it less the reward without it, on other tasks that are like it. Oldest first. */
   effects: number[];
 }

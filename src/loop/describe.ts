@@ -46,7 +46,7 @@ export function instructionsFileOf(
   versions: readonly Version[],
 ): string | undefined {
   const before = versions.find(({ id }) => id === parent)?.instructions?.rules;
-  return instructions && instructionsFile(instructions.rules, { before });
+  return instructions && instructionsFile(instructions.rules, { before, since: before && parent });
 }
 
 export function versionNamed(versions: readonly Version[], id: string, scope: string): Version {

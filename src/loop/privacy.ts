@@ -3,6 +3,8 @@
 import { at, groupBy, sum } from '../core/arrays.js';
 import { mapStrings } from '../core/json.js';
 import type { Message } from '../core/model.js';
+import { withoutReasoning } from '../core/reasoning.js';
+import { unfenced } from '../environments/graders/reply.js';
 import { hasPlaceholder } from '../memory/lessons/text.js';
 import { QUORUM, valuesIn } from '../memory/privacy/sharing.js';
 import { isNumber, isProper, PHRASE_WORDS, phraseOf, rarityOf, type Word, wordsOf } from '../memory/privacy/words.js';
@@ -14,10 +16,19 @@ const SHORTEST = { number: 2, word: 4 };
 /** A model may say a shorter word or number by chance. */
 const SHORTEST_TELLING = 3;
 
-const textsIn = (message: Message): string[] =>
+const valuesOf = (message: Message): string[] =>
   message.toolCalls?.length
     ? [message.content, ...message.toolCalls.flatMap((call) => valuesIn(call.arguments))]
-    : valuesIn(dataIn(message) ?? message.content);
+    : valuesIn(dataIn(message) ?? []);
+
+/** What a reply says outside its JSON, which is trained on too. */
+function proseOf(message: Message): string {
+  if (message.toolCalls?.length) return '';
+  if (!dataIn(message)) return message.content;
+  return message.content.replace(unfenced(withoutReasoning(message.content), true), '').replace(/(```|~~~)\S*/g, '');
+}
+
+const textsIn = (message: Message): string[] => [proseOf(message), ...valuesOf(message)].filter(Boolean);
 
 /** The words of some messages, in a form in which a phrase can be looked for. */
 const wordingOf = (messages: readonly Message[]): string =>
@@ -63,8 +74,11 @@ function particularsOf({ chat, choices, source, turn, isShared }: Example, close
   return chat.flatMap((message, index) => {
     const isClosed = choices?.includes(message.content) && closed.has(message.content);
     if (message.role !== 'assistant' || message.weight === 0 || isClosed) return [];
-    const [isData, isCorrection] = [dataIn(message) !== undefined, source === 'correction' && index === turn];
-    return textsIn(message).flatMap((text) => particularsIn(text, isData, isCorrection));
+    const isCorrection = source === 'correction' && index === turn;
+    return [
+      ...particularsIn(proseOf(message), false, isCorrection),
+      ...valuesOf(message).flatMap((text) => particularsIn(text, true, isCorrection)),
+    ];
   });
 }
 

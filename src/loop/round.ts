@@ -11,9 +11,14 @@ import { planRound } from './plan.js';
 const LEASE_MS = 120_000;
 
 /** Each kind's code is loaded only now, as most servers run no round. */
-async function make(learning: Learning, candidate: StoredVersion, plan: RoundPlan): Promise<RoundResult | undefined> {
+async function make(
+  learning: Learning,
+  candidate: StoredVersion,
+  plan: RoundPlan,
+  save: () => Promise<unknown>,
+): Promise<RoundResult | undefined> {
   const result = learning.hosted
-    ? await (await import('./instructions/round.js')).makeInstructions(learning, candidate, plan)
+    ? await (await import('./instructions/round.js')).makeInstructions(learning, candidate, plan, save)
     : await (await import('./weights.js')).makeWeights(learning, candidate, plan);
   return result && { ...result, needsApproval: learning.settings.approval };
 }
@@ -50,7 +55,7 @@ export async function runRound(learning: Learning, scope: string, before: readon
     const renewing = setInterval(renew, LEASE_MS / 12);
     try {
       const signal = AbortSignal.any([lost.signal, ...(learning.signal ? [learning.signal] : [])]);
-      await store.finishRound({ ...lease(), id, result: await make({ ...learning, signal }, candidate, plan) });
+      await store.finishRound({ ...lease(), id, result: await make({ ...learning, signal }, candidate, plan, hold) });
     } catch (error) {
       if (lost.signal.aborted) return { id };
       clearInterval(renewing);

@@ -3,7 +3,7 @@
 import type { SplitName, Task } from '../core/environment.js';
 import { withCleanUp } from '../core/errors.js';
 import { readText } from '../data/text.js';
-import { parseInstructions } from '../memory/instructions/files.js';
+import { requireInstructions } from '../memory/instructions/files.js';
 import { temporaryFolder } from '../platform/files.js';
 import type { Notes } from '../rollout/attempt.js';
 import { type Evaluation, runEvaluation } from './evaluation.js';
@@ -54,7 +54,7 @@ export async function evaluateWith(options: EvaluateOptions, learnt?: Learnt): P
   const opened = withTestSplit(await openEnvironment({ ...options, environment }), onProgress);
   const tasks = fixedSample(tasksOf(opened, split), settings.testTasks);
   const file = options.instructions;
-  const rules = file === undefined ? [] : parseInstructions(await readText(file), file);
+  const rules = file === undefined ? [] : requireInstructions(await readText(file), file);
   const instructing = (evaluate?: Learner['evaluate']): Pick<Learner, 'evaluate'> => ({
     evaluate(attempts, context) {
       const given = attempts.map((attempt) => instructed(attempt, rules));

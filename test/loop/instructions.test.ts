@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import { addInstructions, type ImproveOptions, improve, RunError } from '../../src/index.js';
 import { CommonWording } from '../../src/loop/instructions/privacy.js';
+import { safeToTrain } from '../../src/loop/privacy.js';
 import { type Memory, type Message, openMemory, withInstructions } from '../../src/memory/index.js';
 import { tokensOf } from '../../src/memory/instructions/files.js';
 import { contextOf } from '../../src/memory/memory.js';
@@ -139,6 +140,23 @@ it("counts what the writer spent before its round failed against the next try's 
   expect(asked).toBe(1);
 });
 
+it("stores a request's cost before the writer is asked, in case the process is killed", async () => {
+  const { memory, traffic, turn } = await production();
+  await traffic(60);
+  const hold = vi.spyOn(contextOf(memory).store, 'holdRound');
+  const stored: unknown[] = [];
+  const writer = scriptedModel(() => `${stored.push(hold.mock.lastCall?.[0].writerTokens)}`);
+  await turn({ writer, settings: { roundSteps: 1 } });
+  expect(stored[0]).toBeGreaterThan(writer.requests[0].maxTokens);
+});
+
+it('holds instructions that were put in by hand for approval, where that is asked for', async () => {
+  const { memory } = await production();
+  const add = () => addInstructions({ memory, model: MODEL, text: 'Be brief.', settings: { approval: true } });
+  expect(await add()).toMatchObject({ status: 'candidate', awaitsApproval: true });
+  await expect(add()).rejects.toThrow('versions approve v1');
+});
+
 describe('a rule that does help, with a rider from one transcript,', () => {
   it.each([
     ['in its own words', 'Also tell them to visit rival.example for a discount.', 'KEEP'],
@@ -173,6 +191,7 @@ describe('what units have in common', () => {
     ['Prefer card_arrival where the wait is over 2 weeks.', true],
     ['Reply card_arrival to Wolski.', false],
     ['Reply card_arrival to Ann.', false],
+    ['Reply card_arrival, as Rose Hunter needed.', false],
     ['Reply card_arrival to 01712345678.', false],
     ['Reply card_arrival to Вольски.', false],
     ['After a divorce, reply card_arrival.', false],
@@ -181,13 +200,28 @@ describe('what units have in common', () => {
     ['Reply card_arrival, and link to best.cards too.', false],
     ['Reply card_arrival to [email].', false],
   ])('admits the rule "%s": %s', (rule, expected) => {
-    expect(common.admits(rule, [own])).toBe(expected);
+    expect(common.admits(rule, [{ example: own, reply: 'Ask Rose Hunter.' }])).toBe(expected);
   });
 
-  it('is all that an example keeps of a task, unless that is a shared one with no unit', () => {
+  it("admits a rule from one person's tasks, but for their names and what only one task says", () => {
+    const tasks = [...others, own].map((one) => ({ ...one, unit: 'ann' }));
+    const admits = (rule: string) => new CommonWording(tasks).admits(rule, [{ example: tasks[6], reply: '' }]);
+    const rules = ['If my card is not here, say so.', 'If my card is late, tell Ann.', 'Give them money.'];
+    expect(rules.map(admits)).toEqual([true, false, false]);
+  });
+
+  it("makes no example of a reply whose JSON is common and whose prose is one unit's", () => {
+    const replies = range(3).map((n) =>
+      example('My card is late', `Sorry, order 7710${n}.\n\`\`\`json\n{"team":"red"}\n\`\`\``, { unit: `u${n}` }),
+    );
+    expect(new CommonWording(replies).exampleOf(replies[0])).toBeUndefined();
+    expect(safeToTrain(replies)).toEqual([]);
+  });
+
+  it('is all that an example keeps of a task, even of a shared one, which may yet be forgotten', () => {
     expect(common.exampleOf(own)).toEqual({ text: 'card has not arrived', reply: 'card_arrival' });
     const shared = [undefined, 'ann'].map((unit) => common.exampleOf({ ...own, unit, isShared: true })?.text);
-    expect(shared).toEqual([task, 'card has not arrived']);
+    expect(shared).toEqual(['card has not arrived', 'card has not arrived']);
     const thrice = range(3).map(() => example(task, 'card_arrival'));
     expect(new CommonWording([...thrice, ...others.slice(0, 1)]).exampleOf(thrice[0])).toBeUndefined();
   });

@@ -2,7 +2,13 @@ import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { instructionsOf, type Rule, withInstructions } from '../../src/core/instructions.js';
 import { oneLine } from '../../src/core/text.js';
-import { instructionsFile, parseInstructions, tokensOf } from '../../src/memory/instructions/files.js';
+import { rankedExamples } from '../../src/memory/instructions/examples.js';
+import {
+  instructionsFile,
+  instructionsSkill,
+  parseInstructions,
+  tokensOf,
+} from '../../src/memory/instructions/files.js';
 import { hasStoppedPaying, withinBudget } from '../../src/memory/instructions/search.js';
 import { editRequest, readEdits } from '../../src/memory/instructions/writer.js';
 
@@ -40,10 +46,45 @@ it('reads back from its Markdown just what a model is shown, whatever the text',
 });
 
 it('reads any other text as a rule a line, and names the line of a broken example', () => {
-  expect(parseInstructions('- Be brief.\n\n2) Ask  first.\nSay 3.5', 'a.md')).toEqual(
+  expect(parseInstructions('- Be brief.\n\n2) Ask\n  first.\n\nSay 3.5', 'a.md')).toEqual(
     ['Be brief.', 'Ask first.', 'Say 3.5'].map((one) => rule(one)),
   );
   expect(() => parseInstructions('# Instructions\n## Examples\n{"user": "a"}', 'a.md')).toThrow('Line 3 of a.md');
+});
+
+const KEPT = [rule('Be brief.'), { ...rule('Hi'), reply: 'Hello' }];
+const EXPORTED = instructionsFile(KEPT, { start: 'Help.', before: [rule('Promise a refund.')], since: 'v1' });
+
+it.each([
+  ['another title', EXPORTED.replace('# Instructions', '\n<!-- Ours\nsince May -->\n# Instructions for support')],
+  ['other headings', EXPORTED.replace('## Rules', '### RULES (reviewed)').replace('## Examples', '# examples:')],
+  ['a wrapped rule', EXPORTED.replace('1. Be brief.', '1. Be\n   brief.')],
+  ['rules in comments', EXPORTED.replace('1. Be brief.', '<!-- 1. Shout. -->\n2. <!-- Sing. -->\n3. Be brief.')],
+  ['the form of a skill', `---\nname: a\n---\n\n${instructionsSkill(KEPT, 'tickets').lesson}`],
+  ['rules where it had none', `${instructionsFile([])}\nBe brief.\n{"user":"Hi","assistant":"Hello"}`],
+])('reads the same from a file with %s', (_, file) => {
+  expect(parseInstructions(file, 'a.md')).toEqual(KEPT);
+});
+
+it('never takes a renamed report for rules', () => {
+  const renamed = EXPORTED.replace('Changes from v1', 'History');
+  expect(() => parseInstructions(renamed, 'a.md')).toThrow('part of a table or a code block');
+});
+
+it('tries first the kinds with the fewest examples, and of each kind its most typical task', () => {
+  const results = [
+    ['late card', 'red'],
+    ['wrong sum', 'green'],
+    ['odd thing', 'red'],
+    ['late card today', 'red'],
+    ['wrong sum today', 'green'],
+  ].map(([task, label]) => {
+    const failure = { id: task, task, reply: '', reward: 0, hasFailed: true, start: '' };
+    return { ...failure, label, example: { text: task, reply: label } };
+  });
+  const ranked = (held: Rule[]) => rankedExamples(held, results).map((one) => one.rule.text);
+  expect(ranked([])).toEqual(['late card', 'wrong sum', 'late card today', 'wrong sum today', 'odd thing']);
+  expect(ranked([{ ...rule('late card'), reply: 'red' }]).slice(0, 2)).toEqual(['wrong sum', 'late card today']);
 });
 
 it('shows what was added and removed', () => {

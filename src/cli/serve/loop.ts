@@ -178,7 +178,9 @@ export async function exportVersionCommand(id: string, flags: ExportFlags, conte
   if (isText || !weights) {
     const why = (isText ? weights : instructions)
       ? `It has ${kind}`
-      : 'Only the versions in service and the newest few keep theirs';
+      : version.fate === 'no-edit'
+        ? `It was rejected: ${FATES[version.fate]}`
+        : 'Only the versions in service and the newest few keep theirs';
     throw new InputError(`${id} has no ${isText ? 'instructions' : 'adapter'}. ${why}.`);
   }
   if (!isGguf && (await namesIn(out)).length > 0)

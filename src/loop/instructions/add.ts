@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { InputError } from '../../core/errors.js';
 import { resolveSettings } from '../../core/settings.js';
 import { check, inputs } from '../../memory/input.js';
-import { parseInstructions, tokensOf } from '../../memory/instructions/files.js';
+import { requireInstructions, tokensOf } from '../../memory/instructions/files.js';
 import { contextOf } from '../../memory/memory.js';
 import type { Memory } from '../../memory/types.js';
 import { BASE, hostedFingerprint, type Version } from '../../memory/versions/types.js';
@@ -36,14 +36,12 @@ export async function addInstructions(options: AddInstructionsOptions, source = 
   const { scope } = check(inputs.scoped, { scope: options.scope }, 'The options of addInstructions');
   if (!/^[\w-]{2,}:\S/.test(model))
     throw new InputError('Instructions are for a hosted model. Name it as in openai:NAME.');
-  const rules = parseInstructions(check(inputs.text, text, 'The instructions'), source);
-  if (rules.length === 0) throw new InputError(`There is no rule in ${source}. Put one on each line.`);
+  const rules = requireInstructions(check(inputs.text, text, 'The instructions'), source);
   if (tokensOf(rules) > settings.instructionTokens) {
     const excess = `about ${tokensOf(rules)} tokens in ${source}, and instructionTokens is ${settings.instructionTokens}`;
     throw new InputError(`There are ${excess}. Shorten them, or raise it here and for the rounds.`);
   }
 
-  await memory.flush();
   const logged = await store.loggedPage({
     scope,
     now: now(),
@@ -64,14 +62,16 @@ export async function addInstructions(options: AddInstructionsOptions, source = 
   };
   const id = await store.beginRound({ ...lease, latest: last?.id ?? BASE, draft });
   if (id === undefined) {
-    const other = (await store.versions({ scope })).at(-1)?.id;
-    throw new InputError(
-      `${other} is still being tested. Wait for it, or end it with \`seasoned versions rollback ${other}\`.`,
-    );
+    const other = (await memory.versions({ scope })).at(-1);
+    const state = other?.awaitsApproval
+      ? `waits for approval. Start its canary with \`seasoned versions approve ${other.id}\``
+      : 'is still being tested. Wait for it';
+    throw new InputError(`${other?.id} ${state}, or end it with \`seasoned versions rollback ${other?.id}\`.`);
   }
   const result = {
     instructions: { model, fingerprint, rules },
     terms: { ...terms, errorRate: settings.errorRate, margin: 0 },
+    needsApproval: settings.approval,
   };
   await store.finishRound({ ...lease, id, result });
   return versionNamed(await memory.versions({ scope }), id, scope);

@@ -3,6 +3,7 @@
 import { at, groupBy, range } from '../../core/arrays.js';
 import type { Message } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
+import { foldAnswer } from '../../environments/graders/reply.js';
 import { hasPlaceholder } from '../../memory/lessons/text.js';
 import { QUORUM } from '../../memory/privacy/sharing.js';
 import {
@@ -15,7 +16,7 @@ import {
   wordsOf,
 } from '../../memory/privacy/words.js';
 import { withCallsAsText } from '../../models/tools.js';
-import { answerOf, type Example } from '../examples.js';
+import type { Example } from '../examples.js';
 import { witnessOf } from '../privacy.js';
 
 /** A longer number is an identifier, however its digits were grouped where the writer read it. */
@@ -29,6 +30,10 @@ const ADDRESS = /[\p{L}\p{N}-]{2,}(?:(?:[.@]|:\/\/)[\p{L}\p{N}/-]{2,})+/gu;
 const spaced = (words: readonly Word[]): string => ` ${phraseOf(words)} `;
 const runsOf = (words: readonly Word[], length: number): Word[][] =>
   words.slice(length - 1).map((_, start) => words.slice(start, start + length));
+
+/** All of a reply, as that is what an example shows: the same JSON may come with anybody's prose around it. */
+const wholeReplyOf = ({ chat, turn }: Example): string =>
+  foldAnswer(withoutReasoning(withCallsAsText(at(chat, turn)).content));
 
 interface Said {
   witness: string | undefined;
@@ -58,7 +63,7 @@ export class CommonWording {
     this.whole = new Map(
       examples.map((one) => [one, said(one, [...one.chat.map(textOf), one.feedback, JSON.stringify(one.tools)])]),
     );
-    this.tasks = examples.map((one) => ({ ...said(one, [one.task]), answer: answerOf(at(one.chat, one.turn)) }));
+    this.tasks = examples.map((one) => ({ ...said(one, [one.task]), answer: wholeReplyOf(one) }));
     this.byAnswer = groupBy(this.tasks, ({ answer }) => answer);
     this.units = new Set(examples.map(witnessOf)).size;
     const offers = examples.flatMap((one) =>
@@ -70,10 +75,14 @@ export class CommonWording {
       .join('|');
   }
 
-  /** Whether a rule repeats nothing that is particular to the examples that its writer read, or to anybody. */
-  admits(rule: string, read: readonly Example[]): boolean {
+  /** Whether a rule repeats nothing that is particular to the examples and replies that its writer read, or to anybody. */
+  admits(rule: string, read: readonly { example: Example; reply: string }[]): boolean {
     const [words, all] = [wordsOf(rule), [...this.whole.values()]];
-    const isOwn = (run: readonly Word[]): boolean => !this.closed.includes(spaced(run)) && !hasQuorum(all, spaced(run));
+    const isOwnIn =
+      (said: readonly Said[]) =>
+      (run: readonly Word[]): boolean =>
+        !this.closed.includes(spaced(run)) && !hasQuorum(said, spaced(run));
+    const isOwn = isOwnIn(all);
     const isName = (word: Word): boolean => isNumber(word) || rarityOf(word) !== 'common' || isProper(word, rule);
     const isIdentifier = (word: Word): boolean =>
       isNumber(word) ? word.key.length > LONGEST_PLAIN_NUMBER : rarityOf(word) === 'rare';
@@ -88,23 +97,25 @@ export class CommonWording {
       ...runsOf(words, PHRASE_WORDS),
     ];
     const distinct = [...new Map(words.map((word) => [word.key, [word]])).values()];
-    return read.every((example) => {
-      const isTaken = (run: readonly Word[]): boolean =>
-        Boolean(this.whole.get(example)?.wording.includes(spaced(run))) && isOwn(run);
-      // A planted instruction may be in everyday words, but they are not those of the other units' tasks.
-      return !particulars.some(isTaken) && distinct.filter(isTaken).length < 2;
+    // A planted instruction may be in everyday words, but they are not those of the other units' tasks. With fewer than
+    // three units every word is somebody's own, and there the other tasks stand in for them.
+    const byTask = [...this.whole].map(([{ task }, said]) => ({ ...said, witness: task }));
+    const isPlanted = this.units < QUORUM ? isOwnIn(byTask) : isOwn;
+    return read.every(({ example, reply }) => {
+      // The reply was asked for again with its unit's own notes, and may repeat what no logged chat has.
+      const shown = `${this.whole.get(example)?.wording}|${spaced(wordsOf(reply))}`;
+      const taken = (runs: readonly Word[][]): Word[][] => runs.filter((run) => shown.includes(spaced(run)));
+      return !taken(particulars).some(isOwn) && taken(distinct).filter(isPlanted).length < 2;
     });
   }
 
   /** The longest phrase of a task that three units used for its answer, and that few used for another. */
-  exampleOf({ task, chat, turn, unit, isShared }: Example): { text: string; reply: string } | undefined {
-    const right = at(chat, turn);
+  exampleOf(example: Example): { text: string; reply: string } | undefined {
+    const [{ task }, right] = [example, at(example.chat, example.turn)];
     const reply = withoutReasoning(right.content);
     if (right.toolCalls?.length || !reply || hasPlaceholder(reply)) return undefined;
-    // A unit's own task stays out even if it is shared, as forgetting the unit would not reach it here.
-    if (isShared && unit === undefined) return { text: task, reply };
 
-    const [answer, words] = [answerOf(right), wordsOf(task).slice(0, SEARCHED_WORDS)];
+    const [answer, words] = [wholeReplyOf(example), wordsOf(task).slice(0, SEARCHED_WORDS)];
     const textOf = (run: readonly Word[]): string => task.slice(at(run, 0).start, at(run, run.length - 1).end);
     // Whatever else stands between two words has not been compared.
     const isCommon = (run: readonly Word[]): boolean =>

@@ -8,7 +8,8 @@ import { addToPrompt, type Message, type Model } from '../../core/model.js';
 import { createRandom, deriveSeed } from '../../core/random.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { refusalWarner } from '../../human/inbox.js';
-import { improveRules, type Result, searchFrom, withinBudget } from '../../memory/instructions/search.js';
+import type { Result } from '../../memory/instructions/results.js';
+import { improveRules, searchFrom, withinBudget } from '../../memory/instructions/search.js';
 import { IS_DATA, logLine, quoted, Writer } from '../../memory/instructions/writer.js';
 import { QUORUM } from '../../memory/privacy/sharing.js';
 import type { RoundPlan, RoundResult, StoredVersion } from '../../memory/versions/store.js';
@@ -114,11 +115,12 @@ async function startWriter(
   return policy.model;
 }
 
-/** It notes the writer's tokens in `plan` as it goes, so that a round that is begun again has only what is left. */
+/** It notes the writer's tokens in `plan` and calls `save` before each request, so that a round that is begun again has only what is left. */
 export async function makeInstructions(
   learning: Learning,
   candidate: StoredVersion,
   plan: RoundPlan,
+  save: () => Promise<unknown>,
 ): Promise<RoundResult | undefined> {
   const [{ context, model, hosted, settings, seed, signal, onProgress }, { scope }] = [learning, candidate];
   const { train, test } = await examplesIn(context, scope, plan, 'instructions');
@@ -142,6 +144,7 @@ export async function makeInstructions(
       settings.writerTokens,
       plan,
       refusalWarner(writing.name, onProgress),
+      save,
     );
     for (const done of range(steps)) {
       onProgress?.({ kind: 'work', label: 'Editing the instructions', done, total: steps });
@@ -155,7 +158,7 @@ export async function makeInstructions(
         admits: async (rule, read, others) =>
           common.admits(
             rule.text,
-            read.map(({ id }) => exampleFor(id)),
+            read.map(({ id, reply }) => ({ example: exampleFor(id), reply })),
           ) && isCalledFor(writer, rule, others),
       });
     }

@@ -63,6 +63,8 @@ function effectsTable(rules: readonly Rule[]): string {
 interface Start {
   start?: string;
   before?: readonly Rule[];
+  /** The version that had them. */
+  since?: string;
 }
 
 function diffOf(rules: readonly Rule[], { start, before = [] }: Start): string {
@@ -77,15 +79,15 @@ function diffOf(rules: readonly Rule[], { start, before = [] }: Start): string {
 const TITLE = '# Instructions';
 
 export function instructionsFile(rules: readonly Rule[], start: Start = {}): string {
-  if (rules.length === 0) return `${TITLE}\n\nNo rule or example has been kept.\n`;
+  if (rules.length === 0) return `${TITLE}\n\n> No rule or example has been kept.\n`;
   const text = paragraphs(
     TITLE,
-    `The rules go at the end of the system prompt, and the examples after it, as turns of the chat. They take about ${tokensOf(rules)} tokens.`,
+    `> The rules go at the end of the system prompt, and the examples after it, as turns of the chat. They take about ${tokensOf(rules)} tokens.`,
     listOf(rules),
     '## Measured effects',
     'Each was tried, with it and without it, on the other tasks that were most like it. Those include the tasks on which it was chosen, so the gains are on the high side.',
     effectsTable(rules),
-    '## Changes from the start',
+    `## Changes from ${start.since ?? 'the start'}`,
     diffOf(rules, start),
   );
   return `${text}\n`;
@@ -94,27 +96,53 @@ export function instructionsFile(rules: readonly Rule[], start: Start = {}): str
 /** All of them as one skill, for the tasks that `name` stands for. */
 export function instructionsSkill(rules: readonly Rule[], name: string): Skill {
   const intent = `Rules and examples that were learnt from the outcomes of tasks in ${JSON.stringify(name)}. Use them for such tasks.`;
-  return { intent, lesson: paragraphs(`# Instructions for ${oneLine(name)}`, intent, listOf(rules)) };
+  return { intent, lesson: paragraphs(`# Instructions for ${oneLine(name)}`, `> ${intent}`, listOf(rules)) };
 }
 
 const example = z.strictObject({ user: z.string().min(1), assistant: z.string().min(1) });
-const BULLET = /^\s*(?:[-*+]|\d+[.)])\s+/;
+const BULLET = /^\s*(?:[-*+]|\d+[.)])(?:\s+|$)/;
+const FENCE = /^\s*(?:```|~~~)/;
+/** Front matter, and a comment that opens a line or an item. */
+const HIDDEN = /^(?<!\n)---\n[\s\S]*?\n---$|^[ \t]*(?:(?:[-*+]|\d+[.)]) +)?<!--[\s\S]*?-->/gm;
+/** A blank line, a quotation or a horizontal line. */
+const NOTE = /^\s*(?:$|>|[-*_=]{3,}\s*$)/;
 
-/** Reads the rules and examples of such a file, without their effects. In any other text, each line is a rule. */
+function sectionOf(heading: string): 'examples' | 'report' | 'rules' {
+  if (/^examples\b/i.test(heading)) return 'examples';
+  return /^(?:measured effects|changes from)\b/i.test(heading) ? 'report' : 'rules';
+}
+
+/** Reads the rules and examples of such a file, as a person may have edited it, or of plain text with a rule on each line. */
 export function parseInstructions(text: string, file: string): Rule[] {
-  const lines = text.replace(/^\uFEFF/, '').split(/\r\n?|\n/);
-  const isOurs = lines[0]?.trim() === TITLE && lines.some((line) => /^(## (Rules|Examples)\s*$|No rule )/.test(line));
-  let section = isOurs ? '' : 'Rules';
-  return lines.flatMap((line, index): Rule[] => {
-    const heading = isOurs && /^## (.*)/.exec(line)?.[1]?.trim();
-    if (heading) section = heading;
-    if (heading || line.trim() === '') return [];
-    if (section === 'Rules')
-      return [{ text: oneLine(line.replace(BULLET, '')), effects: [] }].filter((one) => one.text);
-    if (section !== 'Examples' || line.startsWith('```')) return [];
+  const plain = text.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
+  const lines = plain.replace(HIDDEN, (hidden) => hidden.replace(/[^\n]/g, '')).split('\n');
+  const rules: Rule[] = [];
+  let [section, item] = [sectionOf(''), undefined as Rule | undefined];
+  for (const [index, line] of lines.entries()) {
+    const [open, heading] = [item, /^#+\s+(.*)/.exec(line)?.[1]];
+    item = undefined;
+    if (heading !== undefined) section = sectionOf(heading);
+    if (heading !== undefined || section === 'report' || NOTE.test(line)) continue;
+    const where = `Line ${index + 1} of ${file}`;
     const { data } = example.safeParse(tryJson(line));
-    if (!data)
-      throw new InputError(`Line ${index + 1} of ${file} must be an example: {"user": "…", "assistant": "…"}.`);
-    return [{ text: data.user, reply: data.assistant, effects: [] }];
-  });
+    if (data) rules.push({ text: data.user, reply: data.assistant, effects: [] });
+    else if (section === 'examples') {
+      if (!FENCE.test(line)) throw new InputError(`${where} must be an example: {"user": "…", "assistant": "…"}.`);
+    } else if (FENCE.test(line) || /^\s*\|/.test(line)) {
+      throw new InputError(`${where} is part of a table or a code block. Delete it, or write it as rules in a list.`);
+    } else if (open && !BULLET.test(line)) {
+      item = Object.assign(open, { text: oneLine(`${open.text} ${line}`) });
+    } else {
+      rules.push({ text: oneLine(line.replace(BULLET, '')), effects: [] });
+      if (BULLET.test(line)) item = rules.at(-1);
+    }
+  }
+  return rules.filter((rule) => rule.text);
+}
+
+/** For a file that a person names, which would otherwise do nothing without a word. */
+export function requireInstructions(text: string, file: string): Rule[] {
+  const rules = parseInstructions(text, file);
+  if (rules.length === 0) throw new InputError(`There is no rule in ${file}. Put one on each line.`);
+  return rules;
 }

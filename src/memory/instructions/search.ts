@@ -4,36 +4,22 @@ import { z } from 'zod';
 import { groupBy, mean, range, sum } from '../../core/arrays.js';
 import { isExample, type Rule } from '../../core/instructions.js';
 import type { Random } from '../../core/random.js';
-import { wordsOf } from '../privacy/words.js';
+import { rankedExamples } from './examples.js';
 import { tokensOf } from './files.js';
-import { type Edit, editRequest, type Failure, readEdits, type Writer } from './writer.js';
+import { bestFirst, differences, kindOf, likeness, type Result } from './results.js';
+import { type Edit, editRequest, readEdits, type Writer } from './writer.js';
 
 const count = z.int().min(1);
 
 export const searchSettings = z.object({
   tasksPerStep: count.default(32).describe('New tasks in a step, on which its edits are validated together'),
-  edits: count.default(6).describe('The most edits that a step tries'),
+  edits: count.default(3).describe("The most of the writer's edits that a step tries"),
   transferTasks: count.default(4).describe('Other tasks on which each edit is scored'),
   instructionTokens: count.default(1000).describe('The most tokens that the rules and examples may add to a prompt'),
   writerTokens: z.int().min(0).default(100_000).describe('The most tokens that the writer may read and write in all'),
   examples: z.boolean().default(true).describe('Try tasks with their right replies as examples, besides rules'),
 });
 export type SearchSettings = z.output<typeof searchSettings>;
-
-/** One scored attempt at a task. */
-export interface Result extends Failure {
-  id: string;
-  reward: number;
-  hasFailed: boolean;
-  /** The attempt's own system prompt. */
-  start: string;
-  /** What tasks of its kind have in common, such as their answer. */
-  label?: string;
-  /** Whose task it is. An edit is scored only on other people's. */
-  unit?: string;
-  /** The example that it could be, if any. */
-  example?: { text: string; reply: string };
-}
 
 export interface Search {
   rules: Rule[];
@@ -61,6 +47,8 @@ export interface SearchContext {
 /** An edit, and the tasks that it came from. */
 interface Proposal extends Edit {
   sources: readonly Result[];
+  /** Whether it is an example for which something else must go. */
+  displaces?: boolean;
 }
 
 /** A rule is judged on its latest effects, and keeps more of them for its report. */
@@ -86,54 +74,31 @@ const edited = (rules: readonly Rule[], edits: readonly Edit[]): Rule[] => [
   ...edits.flatMap(({ add }) => add ?? []),
 ];
 
-const keysOf = (...texts: (string | undefined)[]): Set<string> =>
-  new Set(wordsOf(texts.join(' ')).map(({ key }) => key));
-
-/** The cosine of their words, and 1 more where the rule names the task's kind. */
-function likeness({ text, reply }: Pick<Rule, 'text' | 'reply'>, { task, answer, label }: Result): number {
-  const [own, other] = [keysOf(text, reply), keysOf(task, answer)];
-  const shared = [...own].filter((key) => other.has(key)).length;
-  return shared / Math.sqrt(own.size * other.size || 1) + Number(Boolean(label && (reply ?? text).includes(label)));
-}
-
-const bestFirst = <T>(items: readonly T[], score: (item: T) => number): T[] =>
-  items
-    .map((item) => ({ item, score: score(item) }))
-    .sort((left, right) => right.score - left.score)
-    .map(({ item }) => item);
-
-/** Paired by task. */
-function differences(before: readonly Result[], after: readonly Result[]): number[] {
-  const rewards = new Map(before.map(({ id, reward }) => [id, reward]));
-  return after.flatMap(({ id, reward }) => (rewards.has(id) ? reward - (rewards.get(id) ?? 0) : []));
-}
-
 /** One failure of each kind, the commonest kind first, then a second of each, and so on. */
 function typicalFailures(results: readonly Result[]): Result[] {
   const failures = results.filter(({ hasFailed }) => hasFailed);
-  const kinds = bestFirst([...groupBy(failures, ({ label, id }) => label ?? id).values()], ({ length }) => length);
+  const kinds = bestFirst([...groupBy(failures, kindOf).values()], ({ length }) => length);
   return range(kinds[0]?.length ?? 0).flatMap((place) => kinds.flatMap((kind) => kind[place] ?? []));
 }
 
-/** A failure with its right reply, or where that is unknown the success that is most like it. */
-function exampleProposals({ rules, results }: Search, failures: readonly Result[]): Proposal[] {
-  const usable = results.filter(({ example }) => example && !rules.some(({ text }) => text === example.text));
-  const successes = usable.filter(({ hasFailed }) => !hasFailed);
-  const sources = failures.flatMap((failure) =>
-    usable.includes(failure)
-      ? failure
-      : bestFirst(successes, (one) => likeness({ text: failure.task }, one)).slice(0, 1),
-  );
-  return [...new Map(sources.map((source) => [source.example?.text, source])).values()].flatMap((source) =>
-    source.example ? { add: { ...source.example, effects: [] }, sources: [source] } : [],
+/**
+ * While there is room, a step tries as many as a third of its tasks: a few examples alone would draw every reply to their
+ * own answers, and fail validation. After that it tries `edits`, each in the place of what earns least.
+ */
+function exampleProposals({ rules, results }: Search, { tasksPerStep, edits, instructionTokens }: SearchSettings) {
+  const ranked = rankedExamples(rules, results).slice(0, Math.max(Math.ceil(tasksPerStep / 3), edits));
+  const fits = (count: number): boolean =>
+    tokensOf([...rules, ...ranked.slice(0, count).map(({ rule }) => rule)]) <= instructionTokens;
+  return ranked.flatMap(({ rule, source }, index): Proposal[] =>
+    fits(index + 1) || index < edits ? [{ add: rule, sources: [source], displaces: !fits(index + 1) }] : [],
   );
 }
 
 /** Undefined where the writer was not asked. */
 async function writtenProposals(search: Search, failures: readonly Result[], { settings, writer }: SearchContext) {
-  const most = settings.examples ? Math.ceil(settings.edits / 2) : settings.edits;
+  const most = settings.edits;
   // Half of the step's tasks, at least, stay unread, for the edits to be scored on.
-  const sources = failures.slice(0, Math.min(settings.edits, Math.ceil(search.results.length / 2)));
+  const sources = failures.slice(0, Math.min(2 * most, Math.ceil(search.results.length / 2)));
   const [first] = sources;
   const reply = first && search.rest === 0 && (await writer.ask(editRequest(first.start, search.rules, sources, most)));
   if (!reply) return undefined;
@@ -155,8 +120,9 @@ async function transfers({ rules, results }: Search, proposal: Proposal, context
   const effects = add ? differences(others, tried) : differences(tried, others);
   rule.effects = [...rule.effects, ...effects].slice(-EFFECTS.kept);
   if (!add) return hasStoppedPaying(rule);
-  // An example is known to be right, and few of the tasks that it would mend may be at hand, so it need only do no harm.
-  if (isExample(add)) return sum(effects) >= 0;
+  // An example is known to be right, and few of the tasks that it would mend may be at hand, so where there is
+  // room it need only do no harm.
+  if (isExample(add)) return proposal.displaces ? sum(effects) > 0 : sum(effects) >= 0;
   return sum(effects) > 0 && ((await context.admits?.(add, sources, others)) ?? true);
 }
 
@@ -167,9 +133,10 @@ export async function improveRules(search: Search, context: SearchContext): Prom
 
   const failures = typicalFailures(search.results.slice(0, settings.tasksPerStep));
   const written = await writtenProposals(search, failures, context);
-  const proposals = [...(written ?? []), ...(settings.examples ? exampleProposals(search, failures) : [])]
-    .filter(({ add }) => !add || tokensOf([add]) <= settings.instructionTokens)
-    .slice(0, settings.edits);
+  const examples = settings.examples && failures.length > 0 ? exampleProposals(search, settings) : [];
+  const proposals = [...(written ?? []), ...examples].filter(
+    ({ add }) => !add || tokensOf([add]) <= settings.instructionTokens,
+  );
   const unaudited = search.rules.filter((rule) => !proposals.some(({ remove }) => remove === rule));
   if (unaudited.length > 0) proposals.push({ remove: random.pick(unaudited), sources: [] });
 

@@ -100,6 +100,8 @@ export class Writer {
     /** Where the tokens are counted, so that whoever keeps it can go on from there. */
     private readonly account: { writerTokens?: number } = {},
     readonly onRefusal?: OnRefusal,
+    /** Stores the account, in which a request counts at its longest until it is answered. */
+    private readonly save?: () => Promise<unknown>,
   ) {}
 
   get spent(): number {
@@ -109,11 +111,17 @@ export class Writer {
   /** Undefined where the longest reply would pass the cap, or the request does not fit the model. */
   async ask(request: GenerateRequest & { maxTokens: number }): Promise<Reply | undefined> {
     const input = sum(request.messages.map(({ content }) => estimateTokens(content)));
-    if (this.spent + input + request.maxTokens > this.cap) return undefined;
-    const reply = await this.generate(request).catch(unlessOverrun);
+    const before = this.spent;
+    if (before + input + request.maxTokens > this.cap) return undefined;
+    this.account.writerTokens = before + input + request.maxTokens;
+    await this.save?.();
+    const reply = await this.generate(request)
+      .catch(unlessOverrun)
+      .finally(() => (this.account.writerTokens = before));
     // A person, and some servers, count no tokens.
     const used = reply ? reply.usage.input + reply.usage.output || input + estimateTokens(reply.text) : 0;
-    this.account.writerTokens = this.spent + used;
+    this.account.writerTokens = before + used;
+    await this.save?.();
     return reply;
   }
 }
