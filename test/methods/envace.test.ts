@@ -105,6 +105,12 @@ describe('agreement', () => {
     expect(agreementOf({ result, observed })).toBe(expected);
   });
 
+  it('is whole for a result that was right until it was cut off, so that stopping early pays less', () => {
+    const earned = (guess: object) => agreementOf({ observed: 'Now: (holding a)', ...guess });
+    const cutOff = ['Now: (', 'Error: no', ''].map((text) => earned({ text, stop: 'length' }));
+    expect([...cutOff, earned({ result: 'Now:' })]).toEqual([1, 0, 0, 0.25]);
+  });
+
   it("uses another attempt's real result only after the same calls", () => {
     const use = (name: string, output: string, afterCalls: number) => ({ name, input: {}, output, afterCalls });
     const opening = (afterCalls: number) => imagined('?', { afterCalls, answers: [{ name: 'open', arguments: {} }] });

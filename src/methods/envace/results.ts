@@ -48,11 +48,18 @@ const wordsOf = (text: string): string[] => text.toLowerCase().match(/-?[\p{L}\p
 /** A result that has the right words and is still not the same must earn less than one that is. */
 const MOST_IF_INEXACT = 0.5;
 
-/** 1 for the real result, and up to a half for sharing its words. Undefined where nothing is known. */
-export function agreementOf({ result, observed }: Pick<Rehearsal, 'result' | 'observed'>): number | undefined {
-  if (result === undefined) return 0;
-  if (observed === undefined) return undefined;
-  const [imagined, real] = [plain(resultText(result)), plain(observed)];
+type Guess = Pick<Rehearsal, 'result' | 'observed'> & Partial<Pick<Rehearsal, 'text' | 'stop'>>;
+
+/**
+ * 1 for the real result, and up to a half for sharing its words. One that `resultTokens` cut off is compared with as much
+ * of the real one, or else stopping early would pay more than being right. Undefined where nothing is known.
+ */
+export function agreementOf(guess: Guess): number | undefined {
+  const [said, isCut] = [imaginedText(guess), guess.result === undefined];
+  if (said === undefined || (isCut && said === '')) return 0;
+  if (guess.observed === undefined) return undefined;
+  const imagined = plain(said);
+  const real = isCut ? oneLine(guess.observed).slice(0, imagined.length) : plain(guess.observed);
   return imagined === real ? 1 : MOST_IF_INEXACT * overlapF1(wordsOf(imagined), wordsOf(real));
 }
 
@@ -68,7 +75,7 @@ export type IsFailure = (result: string) => boolean;
 export const opensWithError: IsFailure = (result) => /^\W*error\b(?!"\s*:\s*(?:null|false|""))/i.test(result);
 
 /** What a rehearsal says, even if it was cut off, since its first words tell how the call went. */
-export function imaginedText({ result, text, stop }: Rehearsal): string | undefined {
+export function imaginedText({ result, text = '', stop }: Guess): string | undefined {
   if (result !== undefined) return resultText(result);
   return stop === 'length'
     ? withoutReasoning(text)
