@@ -13,7 +13,6 @@ import {
   type Environment,
   type Episode,
   evolvingRl,
-  grpo,
   type Method,
   memrl,
   type Task,
@@ -28,18 +27,16 @@ import type { Attempt } from '../../src/rollout/attempt.js';
 import { runEpisode } from '../../src/rollout/episode.js';
 import { resolveRunSettings } from '../../src/runs/settings.js';
 import { startWith, type Ways } from '../lib/methods.js';
-import { type Arm, type Cells, RUN, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
+import { type Arm, type Cells, gridOf, RUN, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
 const HELD_OUT = ['look_at_obj_in_light', 'pick_two_obj_and_place'];
 const WORLD = { compact: true, wording: 'move', maxSteps: 20, heldOutTypes: HELD_OUT };
-const BUDGET = { tokens: 250_000 };
-/** Each source of a test skill costs a game, so they come from a small pool. */
-const SKILLS = { keepLessons: false, lessonTokens: 48, poolTasks: 24 };
+const BUDGET = { tokens: 125_000 };
+const SKILLS = { keepLessons: false, lessonTokens: 48, poolTasks: 2000 };
 /** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
 const EVOLVING = {
   ...SKILLS,
-  poolTasks: 2000,
   tasksPerStep: 1,
   groupSize: 3,
   transferTasks: 2,
@@ -47,9 +44,7 @@ const EVOLVING = {
   klWeight: 0,
   extractorEntropyWeight: 0,
 };
-const GRID = Object.fromEntries(
-  [3e-5, 1e-4].map((learningRate) => [learningRate, grpo({ learningRate, tasksPerStep: 2, groupSize: 6 })]),
-);
+const GRID = gridOf([3e-5, 2, 6], [1e-4, 2, 6]);
 
 const settingsWith = (change: object) => resolveSettings(alfworld.settings, { ...WORLD, ...change }, 'alfworld');
 
@@ -137,7 +132,10 @@ const warmStart = defineMethod({
 
 function byType(way: string, episodes: readonly Episode[] = []): Scores {
   const ofTrainedTypes = episodes.filter(({ family = '' }) => !HELD_OUT.includes(family));
-  return { [way]: scoresOf(episodes), [`${way}, trained types`]: scoresOf(ofTrainedTypes) };
+  // A task has several games, which differ only in where things start.
+  const byTask = (some: readonly Episode[]) =>
+    scoresOf(some).map((one) => ({ ...one, cluster: one.task.split('/')[0] }));
+  return { [way]: byTask(episodes), [`${way}, trained types`]: byTask(ofTrainedTypes) };
 }
 
 const plainly = async ({ attempts, rollout }: Scoring) => byType('plain', await rollout(attempts));
@@ -158,7 +156,7 @@ async function withSkills({ attempts, rollout, context }: Scoring): Promise<Scor
 export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
   const world = worldOf({ environment: alfworld as Environment, data: join(data, 'alfworld'), settings: WORLD }, 134);
   // As many games at once as the sampler's cache holds, so that no step is computed twice.
-  const shared = { world, runSettings: { concurrency: 48 } };
+  const shared = { world, runSettings: { concurrency: 48 }, fixed: { ...WORLD, ...SKILLS } };
   const from = { ...shared, name: 'alfworld/warm-start', method: warmStart(), budget: { steps: 150 } };
   const armOf = (label: string, score: Arm['score'], method?: Method): Arm => ({
     ...shared,
@@ -170,14 +168,14 @@ export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
   });
   const warm = cells.seedsOf({ ...armOf('warm-start', withSkills), budget: undefined });
   const greedy = cells.seedsOf(armOf('memrl', withMemory, memrl({ temperature: 0 })));
-  const sampled = cells.seedsOf(armOf('memrl-sampled', withMemory, memrl()));
+  const sampled = cells.seedsOf(armOf('memrl-sampled', withMemory, memrl()), 1);
   const evolved = cells.seedsOf(armOf('evolving-rl', withSkills, evolvingRl(EVOLVING)));
   const rival = cells.tuned(armOf('grpo', plainly), GRID);
 
   return Object.entries({ 'all unseen games': '', 'those of trained types': ', trained types' }).flatMap(
     ([title, part]) => {
       const rows: Parameters<typeof tableOf>[2] = {
-        memrl: [greedy, `plain${part}`],
+        'memrl, trained at temperature 0': [greedy, `plain${part}`],
         'memrl, trained at temperature 1': [sampled, `plain${part}`],
         'evolving-rl': [evolved, `with skills${part}`],
         'evolving-rl, without skills': [evolved, `plain${part}`],
@@ -185,7 +183,9 @@ export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
         'warm start': [warm, `plain${part}`],
         'warm start, with its own skills': [warm, `with skills${part}`],
       };
-      return ['memrl', 'evolving-rl'].map((leader) => tableOf(`ALFWorld, ${title}`, leader, rows));
+      return ['memrl, trained at temperature 0', 'evolving-rl'].map((leader) =>
+        tableOf(`ALFWorld, ${title}`, leader, rows),
+      );
     },
   );
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { at, groupBy, mean, range } from '../../src/core/arrays.js';
 import { isScored } from '../../src/core/episode.js';
 import { RunError } from '../../src/core/errors.js';
-import { defineMethod, type Environment, type Episode, type Method, type Task, train } from '../../src/index.js';
+import { defineMethod, type Environment, type Episode, grpo, type Method, type Task, train } from '../../src/index.js';
 import { writeWhole } from '../../src/platform/files.js';
 import type { Attempt } from '../../src/rollout/attempt.js';
 import type { Rollout } from '../../src/rollout/rollout.js';
@@ -49,6 +49,8 @@ export interface Arm {
   /** The arm whose weights it starts from, which every seed shares. */
   from?: Arm;
   runSettings?: GivenRunSettings;
+  /** Whatever else its scores depend on, such as its world's settings. */
+  fixed?: object;
   score?(scoring: Scoring): Promise<Scores>;
 }
 
@@ -135,6 +137,15 @@ function scoredAtEnd(method: Method, score: (...given: [Learner, MethodContext, 
   return { ...method, definition: { ...method.definition, start } };
 }
 
+/** GRPO at each setting that tuning tries. */
+export const gridOf = (...points: [learningRate: number, tasksPerStep: number, groupSize: number][]) =>
+  Object.fromEntries(
+    points.map(([learningRate, tasksPerStep, groupSize]) => [
+      `${learningRate}-${tasksPerStep}x${groupSize}`,
+      grpo({ learningRate, tasksPerStep, groupSize }),
+    ]),
+  );
+
 const readJson = async (path: string) => JSON.parse(await readFile(path, 'utf8'));
 
 export function openCells(options: CellOptions) {
@@ -144,12 +155,13 @@ export function openCells(options: CellOptions) {
   const budgetOf = ({ budget }: Arm): Budget => (small || !budget ? { steps: 1 } : budget);
 
   function planOf(arm: Arm, seed: number): unknown {
-    const { method, runSettings, from } = arm;
+    const { method, runSettings, fixed, from } = arm;
     const plan = {
       method: method?.definition.name,
       settings: method?.settings,
       budget: budgetOf(arm),
       runSettings,
+      fixed,
       seed,
     };
     return JSON.parse(JSON.stringify({ ...plan, from: from && planOf(from, 0) }));

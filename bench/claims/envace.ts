@@ -10,7 +10,6 @@ import {
   type Environment,
   type EpisodeContext,
   envace,
-  grpo,
   type Method,
   planbench,
   sft,
@@ -18,18 +17,17 @@ import {
 } from '../../src/index.js';
 import type { Attempt, MiddlewareFactory } from '../../src/rollout/attempt.js';
 import { wholeAttempts } from '../../src/rollout/rehearsal.js';
-import { startWith, type Ways } from '../lib/methods.js';
-import { type Arm, type Cells, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
+import { startWith, TUNING_SEED, type Ways } from '../lib/methods.js';
+import { type Arm, type Cells, gridOf, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
 const WORLD = { mode: 'tools', maxSteps: 10 };
+const SHORT = { ...WORLD, maxSteps: 2 };
 const BUDGET = { tokens: 240_000 };
 /** A result's first tokens say whether the call was refused. */
 const BRIEF = { resultTokens: 3 };
 const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 2, vetoes: 0, replay: 4, learningRate: 6e-4 };
-const GRID = Object.fromEntries(
-  [1e-4, 3e-4].map((learningRate) => [learningRate, grpo({ learningRate, tasksPerStep: 1, groupSize: 8 })]),
-);
+const GRID = gridOf([2e-4, 1, 8], [6e-4, 1, 8]);
 const PROBES = 2;
 
 const isRefused = (result: unknown): boolean => planbench.isFailure?.(String(result)) ?? false;
@@ -97,7 +95,8 @@ const noRepeats: MiddlewareFactory = () => ({
   },
 });
 
-async function score({ attempts, rollout, context }: Scoring, rehearsesWhole: boolean): Promise<Scores> {
+async function score({ attempts, rollout, context, seed }: Scoring, rehearses: boolean): Promise<Scores> {
+  if (seed === TUNING_SEED) return { plain: scoresOf(await rollout(attempts)) };
   const vetoing = async (vetoes: number, given: Attempt[]) => {
     const learner = await startWith(envace({ ...BRIEF, vetoes }), { ...context, state: undefined, training: false });
     return (await learner.evaluate?.(given, { rollout })) as Ways;
@@ -108,9 +107,11 @@ async function score({ attempts, rollout, context }: Scoring, rehearsesWhole: bo
   const twice = wholeAttempts({ rehearsals: 2, rehearsalOrder: 'parallel', rehearsalTurns: 4, compact: true });
   const ways = {
     alone: watched['real reward'],
-    vetoes: (await vetoing(2, attempts))['real reward'],
     'no repeats': await rollout(under(noRepeats)),
-    ...(rehearsesWhole && { 'whole attempts': await rollout(under(twice)) }),
+    ...(rehearses && {
+      vetoes: (await vetoing(2, attempts))['real reward'],
+      'whole attempts': await rollout(under(twice)),
+    }),
   };
   const outcomes = Object.entries(ways).flatMap(([way, episodes]) => [
     [`success, ${way}`, scoresOf(episodes)],
@@ -139,21 +140,26 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
       from,
       method,
       budget: BUDGET,
+      fixed: { ...WORLD, ...BRIEF },
       score: (scoring) => score(scoring, label === 'envace'),
     };
   };
   const own = cells.seedsOf(armOf('envace', envace(ENVACE)));
-  const unbalanced = cells.seedsOf(
-    armOf('no-replay', envace({ ...ENVACE, replay: 0, callBaseline: false, resultTokens: 80 })),
-  );
-  const rival = cells.tuned(armOf('grpo'), GRID, 'success, alone');
+  const rival = cells.tuned(armOf('grpo'), GRID);
   const warm = cells.seedsOf({ ...armOf('warm-start'), budget: undefined });
-  // 120 episodes of two steps from the model as it comes, for their report.
+  // 120 episodes of two steps for their report, on the problems that two calls can solve.
   const short = cells.seedsOf(
     {
       name: 'envace/120-episodes',
-      world: worldOf({ ...problems, settings: { ...WORLD, maxSteps: 2 } }, 60),
-      method: envace({ tasksPerStep: 1, groupSize: 12, resultTokens: 16 }),
+      world: worldOf(
+        { ...problems, settings: SHORT },
+        60,
+        (task) =>
+          planbench.recorded?.(task as PlanTask, { settings: SHORT } as EpisodeContext<Settings>).length ===
+          SHORT.maxSteps,
+      ),
+      from,
+      method: envace({ tasksPerStep: 1, groupSize: 12 }),
       budget: { steps: 10 },
     },
     1,
@@ -162,7 +168,6 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const accuracy = (way: string) =>
     tableOf(`Balanced accuracy on ${way}`, 'envace', {
       envace: [own, way],
-      'with no replay': [unbalanced, way],
       grpo: [rival, way],
       'warm start': [warm, way],
     });
@@ -181,6 +186,9 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
     accuracy('probes'),
     outcome('refused', 'Refused real calls a problem'),
     outcome('success', 'Success on PlanBench'),
-    tableOf('Success in two steps', '120 episodes', { '120 episodes': [short] }),
+    tableOf('Success in two steps', '120 episodes', { '120 episodes': [short] }).then((table) => ({
+      ...table,
+      hasReports: true,
+    })),
   ];
 }

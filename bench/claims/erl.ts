@@ -1,9 +1,9 @@
 // ERL's claim: a model that learns from feedback beats one that learns from reward, with nothing added at test time.
 import { join } from 'node:path';
 import selfDistillation from '../../examples/self-distillation.js';
-import { dataset, type Environment, erl, grpo, sft, sokoban } from '../../src/index.js';
+import { dataset, type Environment, erl, sft, sokoban } from '../../src/index.js';
 import { type ErlSettings, PAPER_RULES } from '../../src/methods/erl.js';
-import { type Arm, type Cells, worldOf } from './cells.js';
+import { type Arm, type Cells, gridOf, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
 const SNIPS_INTENTS = ['get_weather', 'play_music', 'rate_book'];
@@ -18,22 +18,13 @@ const SNIPS_PROMPTS = {
   guidancePrompt: `{lesson}${COPY}`,
 };
 
-const gridOf = (rates: number[], shapes: [tasksPerStep: number, groupSize: number][]) =>
-  Object.fromEntries(
-    rates.flatMap((learningRate) =>
-      shapes.map(([tasksPerStep, groupSize]) => [
-        `${learningRate}-${tasksPerStep}x${groupSize}`,
-        grpo({ learningRate, tasksPerStep, groupSize }),
-      ]),
-    ),
-  );
-
 function withCorrections(
   cells: Cells,
   name: string,
   shared: Omit<Arm, 'name'>,
   shape: Partial<ErlSettings>,
   grid: ReturnType<typeof gridOf>,
+  hasAblations: boolean,
 ): Promise<Table> {
   const { tasksPerStep } = shape;
   const armOf = (label: string, method?: Arm['method']): Arm => ({ ...shared, name: `erl/${name}/${label}`, method });
@@ -44,8 +35,10 @@ function withCorrections(
     'a retry with the raw feedback': [run('raw-feedback', erl({ ...ERL, ...shape, reflection: false }))],
     // A right answer is its own correction, so this is every task's label.
     'sft on the corrections': [run('sft', sft({ tasksPerStep, learningRate: ERL.learningRate }))],
-    "erl with the paper's step": [run('paper', erl({ ...ERL, ...shape, ...PAPER_RULES }))],
-    'self-distillation': [run('self-distillation', selfDistillation({ tasksPerStep }))],
+    ...(hasAblations && {
+      "erl with the paper's step": [cells.seedsOf(armOf('paper', erl({ ...ERL, ...shape, ...PAPER_RULES })), 1)],
+      'self-distillation': [cells.seedsOf(armOf('self-distillation', selfDistillation({ tasksPerStep })), 1)],
+    }),
     untrained: [cells.seedsOf({ ...armOf('untrained'), budget: undefined })],
   });
 }
@@ -68,8 +61,7 @@ function onSokoban(cells: Cells): Promise<Table> {
   const shape = { ...ERL, tasksPerStep: 1, groupSize: 4, replay: 2, learningRate: 2e-4 };
   return tableOf('ERL on sokoban', 'erl', {
     erl: [cells.seedsOf(armOf('erl', erl(shape)))],
-    grpo: [cells.tuned({ ...armOf('grpo'), budget: { tokens: 80_000 } }, gridOf([1e-4, 3e-4], [[2, 8]]))],
-    'a retry with the raw feedback': [cells.seedsOf(armOf('raw-feedback', erl({ ...shape, reflection: false })))],
+    grpo: [cells.tuned({ ...armOf('grpo'), budget: { tokens: 80_000 } }, gridOf([1e-4, 2, 8], [3e-4, 2, 8]))],
     'warm start': [cells.seedsOf(armOf('warm-start'))],
   });
 }
@@ -91,21 +83,17 @@ export function erlTables(cells: Cells, data: string): Promise<Table>[] {
       cells,
       'banking77',
       banking,
-      { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 16 },
-      gridOf(
-        [2e-4, 1e-3],
-        [
-          [16, 8],
-          [16, 32],
-        ],
-      ),
+      { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 24 },
+      gridOf([1e-3, 16, 32], [1e-3, 16, 128], [3e-3, 16, 32]),
+      true,
     ),
     withCorrections(
       cells,
       'snips',
       snips,
       { tasksPerStep: 4, groupSize: 2, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS },
-      gridOf([2e-4, 1e-3], [[4, 8]]),
+      gridOf([2e-4, 4, 8], [1e-3, 4, 8]),
+      false,
     ),
     onSokoban(cells),
   ];

@@ -1,6 +1,6 @@
 // Evolving-RL's claim: a model that is trained to write and use skills does well on families that it was never trained on.
 import { at } from '../../src/core/arrays.js';
-import { type Episode, evolvingRl, grpo, type Method } from '../../src/index.js';
+import { type Episode, evolvingRl, type Method } from '../../src/index.js';
 import { rawSkillOf } from '../../src/methods/evolving-rl/skills.js';
 import type { Attempt } from '../../src/rollout/attempt.js';
 import { type Rollout, rolloutOn } from '../../src/rollout/rollout.js';
@@ -8,8 +8,8 @@ import type { MethodContext, Step } from '../../src/runs/method.js';
 import { findPolicy } from '../../src/runs/policy.js';
 import { resolveRunSettings } from '../../src/runs/settings.js';
 import { openEnvironment } from '../../src/runs/tasks.js';
-import { startWith, type Ways } from '../lib/methods.js';
-import { type Arm, type Cells, RUN, type Scores, type Scoring, scoresOf } from './cells.js';
+import { startWith, TUNING_SEED, type Ways } from '../lib/methods.js';
+import { type Arm, type Cells, gridOf, RUN, type Scores, type Scoring, scoresOf } from './cells.js';
 import { namelessIntents } from './intents.js';
 import { type Table, tableOf } from './table.js';
 
@@ -25,14 +25,8 @@ const EVOLVING = {
   extractorEntropyWeight: 0,
   klWeight: 0,
 };
-const GRID = Object.fromEntries(
-  [2e-4, 1e-3].flatMap((learningRate) =>
-    [8, 32].map((groupSize) => [
-      `${learningRate}-16x${groupSize}`,
-      grpo({ learningRate, tasksPerStep: 16, groupSize }),
-    ]),
-  ),
-);
+/** A larger group costs almost no distinct tokens, as its replies are one of a few names. */
+const GRID = gridOf([2e-4, 16, 8], [1e-3, 16, 32], [1e-3, 16, 128], [3e-3, 16, 32]);
 
 /** Answers each request for a skill with the source's raw feedback, or its answer where that was right. */
 const withRawSkills =
@@ -75,8 +69,11 @@ function misled(attempts: readonly Attempt[]): Attempt[] {
   });
 }
 
+/** Scoring costs as much as training, so an arm is scored only with the kinds of skill that its rows show. */
+type Skills = 'own' | 'raw' | 'irrelevant';
+
 /** Every arm is scored as Evolving-RL is. With `second`, that model is also given the skills. */
-async function score(scoring: Scoring, second?: Rollout): Promise<Scores> {
+async function score(scoring: Scoring, skills: readonly Skills[], second?: Rollout): Promise<Scores> {
   const { attempts, context } = scoring;
   const rollout = remembered(scoring.rollout);
   const learner = await startWith(evolvingRl(SKILLS), {
@@ -87,16 +84,18 @@ async function score(scoring: Scoring, second?: Rollout): Promise<Scores> {
   const scored = async (rollout: Rollout) => (await learner.evaluate?.(attempts, { rollout })) as Ways;
   const solvedBy = async (solver: Rollout) =>
     (await scored((batch) => (batch[0]?.role === 'solver' ? solver(batch) : rollout(batch))))['with skills'];
-  const raw = (await scored(withRawSkills(rollout)))['with skills'] ?? [];
+  const raw = (skills.includes('raw') && (await scored(withRawSkills(rollout)))['with skills']) || [];
   // A raw skill ends in the name of the nearest message's intent.
   const copied = raw.map((episode) => {
     const told = at(episode.calls, 0).sent?.at(-1)?.content;
     return { ...episode, reward: Number(told?.endsWith(` ${episode.family}`) ?? false) };
   });
   const ways = {
-    ...(await scored(rollout)),
+    ...(skills.includes('own') && (await scored(rollout))),
     'with raw feedback': raw,
-    'with irrelevant skills': await solvedBy((batch) => rollout(misled(batch))),
+    ...(skills.includes('irrelevant') && {
+      'with irrelevant skills': await solvedBy((batch) => rollout(misled(batch))),
+    }),
     'nearest message': copied,
     ...(second && { 'second model': await solvedBy(second) }),
   };
@@ -118,28 +117,32 @@ async function scoreWithSecond(scoring: Scoring, { options: { model, device } }:
   const limits = resolveRunSettings(RUN);
   const policy = await (await findPolicy({ model, device }, limits)).start(seed);
   const context = { ...(await openEnvironment(world)), model: policy.model, limits, seed: [seed] };
-  return score(scoring, rolloutOn(context, policy.concurrency)).finally(() => policy.close());
+  return score(scoring, ['own', 'irrelevant'], rolloutOn(context, policy.concurrency)).finally(() => policy.close());
 }
 
 export function evolvingTables(cells: Cells, data: string): Promise<Table>[] {
   const shared = {
     world: (isTuning: boolean) => namelessIntents(data, isTuning),
     budget: BUDGET,
-    score: (scoring: Scoring) => score(scoring),
   };
-  const armOf = (label: string, method?: Method): Arm => ({ ...shared, name: `evolving-rl/${label}`, method });
+  const armOf = (label: string, method?: Method, skills: Skills[] = ['own']): Arm => ({
+    ...shared,
+    name: `evolving-rl/${label}`,
+    method,
+    score: (scoring) => score(scoring, scoring.seed === TUNING_SEED ? ['own'] : skills),
+  });
   const run = (label: string, change: object) => cells.seedsOf(armOf(label, evolvingRl({ ...EVOLVING, ...change })));
   const whole = cells.seedsOf({
     ...armOf('evolving-rl', evolvingRl(EVOLVING)),
     score: (scoring) => scoreWithSecond(scoring, cells),
   });
-  const rival = cells.tuned(armOf('grpo'), GRID, 'with skills, unseen');
+  const rival = cells.tuned(armOf('grpo', undefined, ['own', 'raw']), GRID, 'with skills, unseen');
   const [extractor, solver] = [
     run('extractor-only', { trainSolver: false }),
     run('solver-only', { trainExtractor: false }),
   ];
-  const [paper, raw] = [run('paper', { rawSkill: false }), cells.seedsOf(armOf('raw-feedback', solverOfRawSkills()))];
-  const untrained = cells.seedsOf({ ...armOf('untrained'), budget: undefined });
+  const raw = cells.seedsOf(armOf('raw-feedback', solverOfRawSkills(), ['raw']));
+  const untrained = cells.seedsOf({ ...armOf('untrained', undefined, ['own', 'raw']), budget: undefined });
 
   const on = (part: string) =>
     tableOf(`Evolving-RL on ${part} intents`, 'evolving-rl', {
@@ -152,7 +155,6 @@ export function evolvingTables(cells: Cells, data: string): Promise<Table>[] {
       'a solver trained on raw feedback as the skill': [raw, `with raw feedback, ${part}`],
       'evolving-rl, with irrelevant skills': [whole, `with irrelevant skills, ${part}`],
       'evolving-rl, without skills': [whole, `without skills, ${part}`],
-      "evolving-rl with the paper's step": [paper, `with skills, ${part}`],
       'untrained, with its own skills': [untrained, `with skills, ${part}`],
       "the nearest message's intent, with no model": [untrained, `nearest message, ${part}`],
     });

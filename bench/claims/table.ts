@@ -13,6 +13,8 @@ export interface Table {
   rows: Record<string, Row>;
   /** The row whose lead over each of the others is given. */
   leader: string;
+  /** Whether the last row of each run's own report is printed too. */
+  hasReports?: boolean;
 }
 
 /** Rows whose cells are still being run. */
@@ -69,8 +71,12 @@ export function printed(given: Table): string {
       ...costs,
     ];
   });
-  return table([
+  const reports = figuresOf(given).flatMap(({ label, reports }) =>
+    given.hasReports ? reports.map((row) => `${label}: ${JSON.stringify(row)}`) : [],
+  );
+  const figures = table([
     [given.title, '95% interval', 'by seed', `lead of ${given.leader}`, 'tokens', 'episodes', 'training'],
     ...lines,
   ]);
+  return [figures, ...reports].join('\n');
 }
