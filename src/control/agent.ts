@@ -98,10 +98,11 @@ export class Agent {
 
   /** Learns from stored steps, once there are enough for a batch. */
   replay(updates: number, random: Random): void {
-    const { buffer, rule } = this;
-    for (let done = 0; done < updates && buffer.fill.rows >= rule.schedule.batch; done++) {
-      const { rows, weights } = buffer.draw(rule.schedule.batch, random);
+    const [{ buffer }, { schedule }] = [this, this.rule];
+    for (let done = 0; done < updates && buffer.fill.rows >= schedule.batch; done++) {
+      const { rows, weights } = buffer.draw(schedule.batch, random);
       gather(buffer.columns, buffer.size, rows, this.#learn.inputs);
+      if (schedule.kind === 'replay' && schedule.nStep) buffer.gatherNStep(rows, schedule.nStep, this.#learn.inputs);
       if (weights) this.#learn.inputs.weight?.set(weights);
       this.#update(random);
       const { error } = this.#learn.outputs;

@@ -102,6 +102,7 @@ export const scheduleSchema: z.ZodType<Rule['schedule']> = z
       updates: count,
       priorities: z.object({ exponent: share, correction: share, offset: z.number().positive() }).optional(),
       takeovers: z.enum(['only', 'first']).optional(),
+      nStep: z.object({ steps: count.max(100), discount: share }).optional(),
     }),
     z.object({ kind: z.literal('rollout'), size: count, batch: count, epochs: count }),
   ])

@@ -2,7 +2,7 @@
 import { at, range, sum } from '../core/arrays.js';
 import type { Random } from '../core/random.js';
 import { mapValues } from './autodiff/tracer.js';
-import type { Priorities, Steps } from './rule.js';
+import type { NStep, Priorities, Steps } from './rule.js';
 import { MOST_MEGABYTES } from './wasm/machine.js';
 
 export const priorityOf = (error: number, { offset, exponent }: Priorities): number =>
@@ -121,6 +121,23 @@ export class ReplayBuffer {
     return { rows, weights: importanceOf(drawn, this.priorities.correction) };
   }
 
+  /** Writes the `NStepColumn`s of these rows. A return is shorter where its episode, or what is stored of it, stops. */
+  gatherNStep(rows: readonly number[], { steps, discount }: NStep, to: Columns): void {
+    const { reward, next, ended } = this.columns as Record<keyof Steps, Float32Array>;
+    const ends = rows.map((first, index) => {
+      let [row, total, weight] = [first, at(reward, first), discount];
+      for (let taken = 1; taken < steps; taken++) {
+        const following = this.#following(row);
+        if (following === undefined) break;
+        [row, total, weight] = [following, total + weight * at(reward, following), weight * discount];
+      }
+      to.nStepReward?.fill(total, index, index + 1);
+      to.nStepDiscount?.fill(at(ended, row) ? 0 : weight, index, index + 1);
+      return row;
+    });
+    gather({ nStepNext: next }, this.size, ends, to);
+  }
+
   reprioritise(rows: readonly number[], errors: Float32Array): void {
     if (!this.priorities) return;
     for (const [index, row] of rows.entries()) {
@@ -138,6 +155,19 @@ export class ReplayBuffer {
 
   reindex(): void {
     for (const row of range(this.fill.rows)) this.#tree?.set(row, at(this.#priority, row));
+  }
+
+  /** The row of an episode's next step. Its neighbour may be another's, after a resume or beside the pinned rows. */
+  #following(row: number): number | undefined {
+    const { observation, next, last } = this.columns as Record<keyof Steps, Float32Array>;
+    const { rows, cursor, pinned } = this.fill;
+    const [width, after] = [next.length / this.size, row + 1 < this.size ? row + 1 : pinned];
+    const newest = cursor === pinned ? rows - 1 : cursor - 1;
+    if (last[row] || row === newest) return undefined;
+    for (let cell = 0; cell < width; cell++) {
+      if (next[row * width + cell] !== observation[after * width + cell]) return undefined;
+    }
+    return after;
   }
 
   #setPriority(row: number, priority: number): void {

@@ -33,7 +33,17 @@ export interface ReplaySchedule {
   priorities?: Priorities;
   /** `only` stores nothing else. `first` never drops those that come before all other steps. */
   takeovers?: 'only' | 'first';
+  /** `learn` is also given the `NStepColumn`s, over so many steps. */
+  nStep?: NStep;
 }
+
+export interface NStep {
+  steps: number;
+  discount: number;
+}
+
+/** An n-step return is `nStepReward` + `nStepDiscount` × the value of `nStepNext`. That discount is 0 after an ending. */
+export type NStepColumn = 'nStepReward' | 'nStepNext' | 'nStepDiscount';
 
 /** Each `size` steps are reviewed in order, learnt from in shuffled batches `epochs` times, and dropped. */
 export interface RolloutSchedule {
@@ -109,7 +119,12 @@ export function traceRule<Reviewed extends string>(make: RuleMaker<Reviewed>, sp
   const review = schedule.kind === 'rollout' ? rule.review?.bind(rule) : undefined;
   const reviewed = review ? tracer.trace('review', sized(widths, schedule.size), review) : {};
   const extra = mapValues(reviewed as Record<Reviewed, Tensor>, ({ columns }) => columns);
-  const batch = { ...sized({ ...widths, ...extra, weight: 1 }, schedule.batch), clock: acting.clock };
+  const hasNStep = schedule.kind === 'replay' && schedule.nStep;
+  const ahead = hasNStep ? { nStepReward: 1, nStepNext: spaces.observations, nStepDiscount: 1 } : {};
+  const batch = {
+    ...sized({ ...widths, ...extra, ...(ahead as object), weight: 1 }, schedule.batch),
+    clock: acting.clock,
+  };
   tracer.trace('learn', batch, (inputs) => rule.learn(inputs, inputs.clock));
   return { spaces, schedule, graph: tracer.graph };
 }

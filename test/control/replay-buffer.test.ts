@@ -43,3 +43,32 @@ it('overwrites the oldest steps, and never a leading demonstration', () => {
   for (const reward of range(11)) buffer.add(stepOf(reward), [0, 1, 3].includes(reward));
   expect([...buffer.columns.reward]).toEqual([0, 1, 10, 7, 8, 9]);
 });
+
+it('sums an n-step return over its own episode alone, wherever the ring wraps or is pinned', () => {
+  const kinds = fc.array(fc.constantFrom('on', 'on', 'on', 'ended', 'truncated', 'abandoned'), {
+    minLength: 1,
+    maxLength: 30,
+  });
+  const property = fc.property(kinds, fc.nat(4), fc.integer({ min: 1, max: 5 }), (history, pinned, steps) => {
+    const buffer = new ReplayBuffer({ observation: 1, next: 1, reward: 1, ended: 1, last: 1 }, 8);
+    for (const [time, kind] of history.entries()) {
+      const flags = { ended: [Number(kind === 'ended')], last: [Number(kind === 'ended' || kind === 'truncated')] };
+      const next = [kind === 'abandoned' ? -1 : time + 1];
+      buffer.add({ observation: [time], next, reward: [time], ...flags } as StoredStep, time < pinned);
+    }
+    const stored = [...buffer.columns.observation.slice(0, buffer.fill.rows)];
+    const [nStepReward, nStepNext, nStepDiscount] = range(3).map(() => new Float32Array(stored.length));
+    buffer.gatherNStep(range(stored.length), { steps, discount: 0.5 }, { nStepReward, nStepNext, nStepDiscount });
+    for (const [row, first] of stored.entries()) {
+      let last = first;
+      while (last - first + 1 < steps && history[last] === 'on' && stored.includes(last + 1)) last++;
+      const count = last - first + 1;
+      expect([nStepReward[row], nStepNext[row], nStepDiscount[row]]).toEqual([
+        sum(range(count).map((later) => (first + later) / 2 ** later)),
+        history[last] === 'abandoned' ? -1 : last + 1,
+        history[last] === 'ended' ? 0 : 0.5 ** count,
+      ]);
+    }
+  });
+  fc.assert(property, { seed: 5, numRuns: 300 });
+});

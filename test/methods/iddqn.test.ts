@@ -20,7 +20,7 @@ const runOf = (method, steps: number, out = join(temporaryTree(), 'run'), enviro
   train({ method, environment, steps, out, resume: true, runSettings: { testTasks: 2, validateEvery: 0 } });
 
 /** The loss of one update on one step, where each network gives these values to the driver's action and the agent's. */
-function lossOf(rule, schema, given: object, values: number[][], clock = 10_000): number {
+function lossOf(rule, schema, given: object, values: number[][], clock = 10_000, nextReward?: number): number {
   const settings = { ...schema.parse({ width: 1, layers: 1, discount: 0.99, twins: true, ...given }), batch: 1 };
   const spaces = { observations: 1, actions: 2, isDiscrete: true };
   const agent = new Agent(
@@ -33,6 +33,9 @@ function lossOf(rule, schema, given: object, values: number[][], clock = 10_000)
   }
   const step = { observation: [0], next: [0], reward: [0.5], ended: [0], last: [0] };
   agent.buffer.add({ ...step, action: [0], proposed: [1], takenOver: [1] });
+  if (nextReward !== undefined)
+    agent.buffer.add({ ...step, reward: [nextReward], action: [0], proposed: [0], takenOver: [0] });
+  agent.buffer.draw = () => ({ rows: [0] });
   agent.steps = clock;
   agent.replay(1, createRandom());
   return agent.takeMetrics().loss;
@@ -61,7 +64,15 @@ describe('the update', () => {
   });
 
   it("adds DQfD's margin where the driver's action does not lead", () => {
-    expect(lossOf(dqfdRule, dqfdSettings, {}, values)).toBeCloseTo(blend(1) + (2.1 + 0.8 - 1.2) + (2.3 + 0.8 - 1), 4);
+    const margins = 2.1 + 0.8 - 1.2 + (2.3 + 0.8 - 1);
+    expect(lossOf(dqfdRule, dqfdSettings, { nStep: 0 }, values)).toBeCloseTo(blend(1) + margins, 4);
+  });
+
+  it("adds DQfD's error against the n-step return", () => {
+    // The second stored step is never drawn, and pays 3.
+    const nStepTarget = 0.5 + 0.99 * 3 + 0.99 ** 2 * 1.8;
+    const [plain, both] = [0, 10].map((nStep) => lossOf(dqfdRule, dqfdSettings, { nStep }, values, 0, 3));
+    expect(both - plain).toBeCloseTo((nStepTarget - 1.2) ** 2 + (nStepTarget - 1) ** 2, 3);
   });
 
   it('is exactly the base learner with no takeovers, watched or not, and differs with them', async () => {
@@ -101,6 +112,15 @@ describe('the simulated driver', () => {
     expect(slips.length / 1000).toBeCloseTo(0.3, 1);
   });
 
+  it('slips at the same steps however late it is, and is as late however it slips', () => {
+    const [slipping, late, both] = [
+      { driverErrors: 0.3 },
+      { driverDelay: 3 },
+      { driverErrors: 0.3, driverDelay: 3 },
+    ].map((given) => actionsOf(given, range(200), 200));
+    expect(both).toEqual(slipping.map((action, step) => (action === step ? late[step] : action)));
+  });
+
   it.each(driving.simulator.scenes)('has advice that gets along the %s', async (scene) => {
     for (const seed of range(5)) {
       const episode = await ControlEpisode.begin(driving.simulator, { seed, scene });
@@ -120,9 +140,10 @@ describe('the simulated driver', () => {
 });
 
 describe('the judging of takeovers', () => {
-  it('counts a crash as -1, whatever came before', () => {
+  it('counts an ending as its own reward, whatever came before', () => {
     const steps = [0.5, 0.25].map((reward) => ({ reward, crashed: false }));
-    expect([returnOf(steps), returnOf([...steps, { reward: 9, crashed: true }])]).toEqual([0.75, -1]);
+    const ended = [-1, 100].map((reward) => returnOf([...steps, { reward, crashed: true }]));
+    expect([returnOf(steps), ...ended]).toEqual([0.75, -1, 100]);
   });
 
   it('sets agreement beside that of a constant guess', () => {
@@ -141,27 +162,30 @@ describe('the judging of takeovers', () => {
     });
   });
 
-  it('finds that a driver helps on one side of a world and harms on the other', async () => {
-    const environment = defineSimulator({
-      name: 'sides',
-      observations: 1,
-      actions: { choices: 2 },
-      maxSteps: 1,
-      start(random) {
-        const side = random.pick([-1, 1]);
-        const step = (action: number) => ({ reward: action * side });
-        return { observe: () => [side], step, advise: () => ({ action: 1, isUrgent: true }) };
-      },
-    });
-    const method = iddqn({ width: 4, stepLength: 200, windowLength: 100, leastExploring: 1 });
-    const { report } = await runOf(method, 1, undefined, environment);
-    // The agent acts at random, so half of the takeovers overrule it, and half of those are on the driver's side.
-    expect(report[0]).toMatchObject({
-      takeovers: expect.closeTo(50, -1.5),
-      helpedRate: expect.closeTo(0.5, 0.4),
-      agreementRate: 1,
-    });
-  });
+  it.each([undefined, 'over'])(
+    'finds that a driver helps on one side of a world and harms on the other, ending %s',
+    async (ending) => {
+      const environment = defineSimulator({
+        name: 'sides',
+        observations: 1,
+        actions: { choices: 2 },
+        maxSteps: 1,
+        start(random) {
+          const side = random.pick([-1, 1]);
+          const step = (action: number) => ({ reward: action * side, ending });
+          return { observe: () => [side], step, advise: () => ({ action: 1, isUrgent: true }) };
+        },
+      });
+      const method = iddqn({ width: 4, stepLength: 200, windowLength: 100, leastExploring: 1 });
+      const { report } = await runOf(method, 1, undefined, environment);
+      // The agent acts at random, so half of the takeovers overrule it, and half of those are on the driver's side.
+      expect(report[0]).toMatchObject({
+        takeovers: expect.closeTo(50, -1.5),
+        helpedRate: expect.closeTo(0.5, 0.4),
+        agreementRate: 1,
+      });
+    },
+  );
 
   it('resumes exactly, in the midst of a late driver’s takeover', async () => {
     const method = iddqn({ ...SMALL, stepLength: 70, driverDelay: 2, driverErrors: 0.2 });

@@ -8,7 +8,7 @@ import { z } from 'zod';
 import { adam, type Network, network } from '../../control/autodiff/networks.js';
 import type { Tensor } from '../../control/autodiff/tensor.js';
 import type { Tracer } from '../../control/autodiff/tracer.js';
-import type { ReplaySchedule, Rule, Spaces, Steps } from '../../control/rule.js';
+import type { NStepColumn, ReplaySchedule, Rule, Spaces, Steps } from '../../control/rule.js';
 import { at, range } from '../../core/arrays.js';
 import { defineMethod } from '../../runs/method.js';
 import { controlMethod, startRule } from './learner.js';
@@ -43,6 +43,8 @@ interface DqnChanges {
   credit?(batch: Steps, clock: Tensor): Tensor;
   /** A further loss for each row, from a network's values. */
   penalty?(values: Tensor, batch: Steps): Tensor;
+  /** With this, the error against the return over so many steps is a loss too. */
+  nStep?: number;
   /** Added to each row's error, for its priority alone. */
   bonus?(batch: Steps): Tensor;
 }
@@ -53,7 +55,12 @@ function duelingValues(outputs: Tensor): Tensor {
   return advantages.add(outputs.slice(0, 1).sub(advantages.mean(1)));
 }
 
-export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, changes: DqnChanges = {}): Rule {
+export function dqnRule(
+  tracer: Tracer,
+  spaces: Spaces,
+  settings: DqnSettings,
+  changes: DqnChanges = {},
+): Rule<NStepColumn> {
   const { priorityExponent: exponent, priorityCorrection: correction } = settings;
   const widths = widthsOf(settings, spaces.observations, spaces.actions + 1);
   const online = range(settings.twins ? 2 : 1).map(() => network(tracer, widths));
@@ -62,12 +69,18 @@ export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, c
   const optimise = adam(tracer, variables, { maxNorm: settings.maxGradNorm });
   const valuesOf = (one: Network, observation: Tensor): Tensor => duelingValues(one(observation));
   const act = (observation: Tensor): Tensor => at(online, 0)(observation).slice(1).argmax();
+  const discount = discountOf(settings, spaces);
+  function futureOf(next: Tensor): Tensor {
+    const best = act(next);
+    return targets.map((one) => valuesOf(one, next).pick(best)).reduce((a, b) => a.min(b));
+  }
 
   return {
     schedule: {
       ...replayScheduleOf(settings),
       priorities: exponent > 0 ? { exponent, correction, offset: 0.01 } : undefined,
       takeovers: changes.takeovers,
+      nStep: changes.nStep ? { steps: changes.nStep, discount } : undefined,
     },
     act,
     explore(observation, clock) {
@@ -76,14 +89,16 @@ export function dqnRule(tracer: Tracer, spaces: Spaces, settings: DqnSettings, c
     },
     learn(steps, clock) {
       const { observation, action, reward, next, ended, weight } = steps;
-      const best = act(next);
-      const future = targets.map((one) => valuesOf(one, next).pick(best)).reduce((a, b) => a.min(b));
-      const tdTarget = reward.add(future.mul(ended.not()).mul(discountOf(settings, spaces))).detach();
+      const tdTarget = reward.add(futureOf(next).mul(ended.not()).mul(discount)).detach();
+      const nStepTarget =
+        changes.nStep && steps.nStepReward.add(futureOf(steps.nStepNext).mul(steps.nStepDiscount)).detach();
       const credit = changes.credit?.(steps, clock) ?? action.oneHot(spaces.actions);
       const fits = online.map((one) => {
         const values = valuesOf(one, observation);
-        const error = tdTarget.sub(values.mul(credit).sum(1));
-        return { error: error.abs(), loss: error.square().add(changes.penalty?.(values, steps) ?? 0) };
+        const predicted = values.mul(credit).sum(1);
+        const error = tdTarget.sub(predicted);
+        const loss = error.square().add(changes.penalty?.(values, steps) ?? 0);
+        return { error: error.abs(), loss: nStepTarget ? loss.add(nStepTarget.sub(predicted).square()) : loss };
       });
       const loss = fits.map((fit) => fit.loss.mul(weight).mean()).reduce((a, b) => a.add(b));
       const gradNorm = optimise(loss, rateAt(clock, settings));

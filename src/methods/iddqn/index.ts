@@ -48,7 +48,7 @@ export const iddqnSettings = dqnSettings.extend({
  * DQN's update, which predicts with λ · Q(the action taken) + (1 − λ) · Q(the agent's proposal). Without a takeover the
  * two are the same, and so is the update. λ is that of the time of replay, and not of the time of the takeover.
  */
-export function iddqnRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof iddqnSettings>): Rule {
+export function iddqnRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof iddqnSettings>) {
   return dqnRule(tracer, spaces, settings, {
     credit({ action, proposed }, clock) {
       const weight = settings.blend ?? falling(clock, settings.blendSteps, 0);
@@ -178,12 +178,14 @@ export const iddqn = defineMethod({
 export const dqfdSettings = dqnSettings.extend({
   ...driverSettings.shape,
   margin: z.number().min(0).default(0.8).describe("The margin by which the driver's action should lead all others"),
+  nStep: z.int().min(0).max(100).default(10).describe('Steps in the return of the n-step loss; 0 for no such loss'),
   pretraining: z.int().min(0).default(2000).describe('Updates on the demonstration, before the agent drives'),
 });
 
-export function dqfdRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof dqfdSettings>): Rule {
+export function dqfdRule(tracer: Tracer, spaces: Spaces, settings: z.output<typeof dqfdSettings>) {
   return dqnRule(tracer, spaces, settings, {
     takeovers: 'first',
+    nStep: settings.nStep,
     penalty(values, { action, takenOver }) {
       const rivals = values.add(action.oneHot(spaces.actions).not().mul(settings.margin));
       return rivals.pick(rivals.argmax()).sub(values.pick(action)).mul(takenOver);
@@ -192,7 +194,7 @@ export function dqfdRule(tracer: Tracer, spaces: Spaces, settings: z.output<type
   });
 }
 
-/** DQfD (Hester et al., 2018), without its n-step loss and its weight decay. */
+/** DQfD (Hester et al., 2018), without its weight decay. */
 export const dqfd = defineMethod({
   ...withDriver('dqfd', dqfdRule),
   description: 'A baseline: DQN that keeps a demonstration in its replay buffer, and ranks its actions first',

@@ -20,6 +20,7 @@ import { falling } from '../deep-rl/settings.js';
 
 interface Outcome {
   reward: number;
+  /** The episode ended, well or badly. Checkpoints store it under this name. */
   crashed: boolean;
 }
 
@@ -31,20 +32,21 @@ const [BATCH, WIDTH, UPDATES, LEARNING_RATE] = [64, 64, 2000, 0.01];
 function tracePredictor(spaces: Spaces): Tracer {
   const { observations, actions } = spaces;
   const tracer = new Tracer();
-  const net = network(tracer, [observations + actions, WIDTH, WIDTH, observations + 2]);
+  const net = network(tracer, [observations + actions, WIDTH, WIDTH, observations + 3]);
   const optimise = adam(tracer, net.variables);
   const predict = ({ observation, action }: Record<'observation' | 'action', Tensor>) => {
     const outputs = net(observation.concat(action.oneHot(actions)));
     const next = observation.add(outputs.slice(0, observations));
-    return { next, reward: outputs.slice(observations, observations + 1), crash: outputs.slice(observations + 1) };
+    const column = (place: number): Tensor => outputs.slice(observations + place, observations + place + 1);
+    return { next, reward: column(0), endReward: column(1), ends: column(2) };
   };
 
   tracer.trace('predict', sized(columnsOf(spaces), 1), predict);
   tracer.trace('fit', { ...sized(columnsOf(spaces), BATCH), clock: { rows: 1, columns: 1 } }, (real) => {
-    const { next, reward, crash } = predict(real);
-    // A crash's reward is a cliff that would blur its neighbours', and is never used.
-    const misfit = next.sub(real.next).abs().sum(1).add(reward.sub(real.reward).abs().mul(real.ended.not()));
-    const crossEntropy = crash.softplus().sub(crash.mul(real.ended));
+    const { next, reward, endReward, ends } = predict(real);
+    // An ending's reward is a cliff that would blur its neighbours', so it has an output of its own.
+    const misfit = next.sub(real.next).abs().sum(1).add(reward.toward(endReward, real.ended).sub(real.reward).abs());
+    const crossEntropy = ends.softplus().sub(ends.mul(real.ended));
     optimise(misfit.add(crossEntropy).mean(), falling(real.clock, UPDATES, 0.02).mul(LEARNING_RATE));
     return {};
   });
@@ -64,8 +66,9 @@ function trainPredictor({ buffer, rule }: Agent, random: Random): Dynamics {
     inputs.observation?.set(observation);
     inputs.action?.fill(action);
     run(random);
-    const { next = [], reward = [], crash = [] } = outputs;
-    return { next: Array.from(next), reward: at(reward, 0), crashed: at(crash, 0) > 0 };
+    const { next = [], reward = [], endReward = [], ends = [] } = outputs;
+    const crashed = at(ends, 0) > 0;
+    return { next: Array.from(next), reward: at(crashed ? endReward : reward, 0), crashed };
   };
 }
 
@@ -87,9 +90,9 @@ export interface Verdict {
   real: boolean;
 }
 
-/** A crash outweighs all that came before it. */
+/** An ending, be it a crash or a landing, outweighs all that came before it. */
 export const returnOf = (outcomes: readonly Outcome[]): number =>
-  outcomes.some(({ crashed }) => crashed) ? -1 : sum(outcomes.map(({ reward }) => reward));
+  outcomes.find(({ crashed }) => crashed)?.reward ?? sum(outcomes.map(({ reward }) => reward));
 
 /** Whether the takeover earned more than the agent's own proposal and then its greedy actions would have. */
 async function helped({ proposed, agent, followed }: Takeover, observation: number[], dynamics: Dynamics) {
