@@ -115,7 +115,14 @@ export const rewardResult = z.object({
 const rewardArchive = z.object({
   /** How ratings become fitness, unless that is the formula's. */
   judge: z.enum(['formula', 'bradley-terry', 'elo']),
-  individuals: z.array(member.extend({ island: z.int(), ...rewardResult.shape })),
+  individuals: z.array(
+    member.extend({
+      island: z.int(),
+      ...rewardResult.shape,
+      /** If it has had rematches, the formula of each training. `formula` is then their mean, and its controller the best. */
+      trainings: z.array(z.number()).optional(),
+    }),
+  ),
   islands,
   ratings: z.array(ratingSchema),
   /** These include the errors of children that never worked, which are not among the individuals. */

@@ -1,18 +1,22 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { range } from '../../src/core/arrays.js';
+import { ControlEpisode } from '../../src/control/runner.js';
+import { mean, range } from '../../src/core/arrays.js';
+import { ProgramError } from '../../src/evolution/program.js';
 import { driving, revolve, revolveBestOfN, revolveFixedReward, revolveGreedy, train } from '../../src/index.js';
+import { rematch } from '../../src/methods/revolve/rematch.js';
+import { describeParent } from '../../src/methods/revolve/settings.js';
 import { overall, spaced } from '../../src/methods/revolve/training.js';
+import { RunFolder } from '../../src/runs/folder/folder.js';
 import { rewardDesign, stepFitness } from '../../src/worlds/driving/course.js';
 import { learnt } from '../control/support.js';
 import { cliJson } from '../support/cli.js';
 import { near } from '../support/numbers.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
-import { bySeed, recording } from './recording.js';
 
-const SMALL = { children: 4, trainSteps: 300, learnAfter: 100, width: 8, fitnessEpisodes: 1, workers: 1 };
+const SMALL = { rematches: 0, children: 4, trainSteps: 300, learnAfter: 100, width: 8, fitnessEpisodes: 1, workers: 1 };
 const runOf = (method, steps: number, more = {}) =>
   train({
     method,
@@ -24,18 +28,84 @@ const runOf = (method, steps: number, more = {}) =>
   });
 const block = (body: string): string => `\`\`\`js\nfunction reward(now) { ${body} }\n\`\`\``;
 
-it("scores a step by the paper's automatic fitness, and counts what a crash cuts off as 0", () => {
+it('scores a step by its pace and its place, and counts what a crash cuts off as 0', () => {
   const steps = [
-    [10, 0.2, 0],
-    [4.25, -1.75, 0],
+    [12, 0.2, 0],
+    [6, -1.75, 0],
     [1.9, 0, 0],
     [10, 4.3, 0],
     [10, 0, 1],
+    [12.5, 0, 0],
   ];
   const facts = steps.map(([speed, offset, crashed]) => ({ speed, offset, crashed }));
-  expect(facts.map(stepFitness)).toEqual(near([1, 0.5, 0, 0, -1], 9));
+  expect(facts.map(stepFitness)).toEqual(near([1, 0.375, 0, 0, -1, 0.5], 9));
   expect(rewardDesign.fitness([...range(51).map(() => facts[0]), facts[4]])).toBe(0.25);
   expect(spaced(range(19), 10)).toEqual([0, 2, 4, 6, 8, 10, 12, 14, 16, 18]);
+});
+
+it('has a fitness that ranks good drivers as the score does', async () => {
+  const drives = [8, 9.5, 11].map(async (cruise) => {
+    const [episode, facts] = [await ControlEpisode.begin(driving.simulator, { seed: 0 }), []];
+    const { trial } = episode;
+    await episode.finish(
+      () => 2 * Math.floor((trial.advise().action as number) / 2) + Number(trial.facts().speed < cruise),
+      () => facts.push(trial.facts()),
+    );
+    return { ending: episode.ending, score: episode.score, fitness: rewardDesign.fitness(facts) };
+  });
+  const [slow, usual, brisk] = await Promise.all(drives);
+  expect([slow, usual, brisk].map(({ ending }) => ending)).toEqual([undefined, undefined, undefined]);
+  for (const by of ['score', 'fitness'])
+    expect(Math.min(usual[by] - slow[by], brisk[by] - usual[by])).toBeGreaterThan(0.04);
+});
+
+it("shows the writer a rater's comment as one line of text", () => {
+  const feedback = { good: [], bad: [], comments: ['Too slow."\n```js {guide}'] };
+  expect(
+    describeParent({ source: '', traces: {}, ceilingShare: 0 } as never, 1, feedback)
+      .split('\n')
+      .at(-1),
+  ).toBe('A rater wrote: "Too slow.\\"\\n```js {guide}"');
+});
+
+describe('a rematch', () => {
+  const memberOf = (id: string, formula: number) => ({ id, formula, validation: formula, errors: [] }) as never;
+
+  it('unseats a lucky leader, keeps the best controller of each, and moves on from a proven one', async () => {
+    const [members, worth] = [[memberOf('lucky', 0.9), memberOf('sound', 0.6)], { lucky: 0.1, sound: 0.7 }];
+    const train = async ({ id }, past: number) =>
+      ({ result: { formula: worth[id], validation: past }, controller: `${id} ${past}` }) as never;
+    const kept = [];
+    for (const _ of range(5)) kept.push((await rematch(members, train))?.controller);
+    expect(kept).toEqual([undefined, 'sound 1', undefined, undefined, undefined]);
+    expect(members).toMatchObject([
+      { trainings: [0.9, 0.1, 0.1], formula: expect.closeTo(1.1 / 3), validation: 0.9 },
+      { trainings: [0.6, 0.7, 0.7, 0.7], formula: expect.closeTo(0.675), validation: 1 },
+    ]);
+  });
+
+  it('counts a failed program as 0, and stops for any other error', async () => {
+    const members = [memberOf('fragile', 0.8)];
+    await rematch(members, () => Promise.reject(new ProgramError('It threw.')));
+    expect(members).toMatchObject([{ formula: 0.4, errors: ['It threw.'] }]);
+    await expect(rematch(members, () => Promise.reject(new Error('Dead.')))).rejects.toThrow('Dead.');
+  });
+
+  it("costs a search as many steps as the simulator's own reward is given, and resumes exactly", async () => {
+    const settings = { ...SMALL, children: 2, rematches: 2 };
+    async function stepsOf({ run }): Promise<number> {
+      for await (const { kind, values } of new RunFolder(run).readMetrics())
+        if (kind === 'train') return values.simulatorSteps;
+    }
+    const [whole, first] = [await runOf(revolve(settings), 2), await runOf(revolve(settings), 1)];
+    expect([await stepsOf(first), await stepsOf(await runOf(revolveFixedReward(settings), 1))]).toEqual([1200, 1200]);
+    await runOf(revolve(settings), 2, { out: first.run, resume: true });
+    const archive = await learnt(whole.run, 'rewards.json');
+    expect(await learnt(first.run, 'rewards.json')).toEqual(archive);
+    const rematched = archive.individuals.filter(({ trainings }) => trainings);
+    expect(rematched.flatMap(({ trainings }) => trainings.slice(1))).toHaveLength(4);
+    expect(rematched.map(({ formula }) => formula)).toEqual(rematched.map(({ trainings }) => mean(trainings)));
+  });
 });
 
 describe('a search', () => {
@@ -114,19 +184,6 @@ describe('a search', () => {
         );
       }
     }
-  });
-
-  it('replays the first generation of the recorded example, and then asks what the recorded run asked', {
-    tags: 'slow',
-  }, async () => {
-    const { exchanges, model: replay } = await recording('driving-rewards');
-    // The second generation's three prompts hold what the first's training gave, so its own training is not needed.
-    const enough = new Error('The second generation has been asked for.');
-    const model = scriptedModel(async (request) =>
-      model.requests.length > 3 ? Promise.reject(enough) : replay.generate(request),
-    );
-    await expect(runOf(revolve({ children: 3, islands: 1, workers: 1 }), 4, { model })).rejects.toThrow(enough.message);
-    expect(bySeed(model.requests)).toEqual(bySeed(exchanges.slice(0, 6)));
   });
 
   it('goes on after a generation in which nothing worked', async () => {

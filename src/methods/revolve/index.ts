@@ -5,7 +5,8 @@
  * This follows the paper's abstract, project page and code; the prompts are our own. Departures: rewards are JavaScript
  * and the car is 2D. Islands are founded in rotation, a crossover with no mate is a mutation, and a failed program is
  * shown its error. By default selection is sharper, at one constant temperature, and ratings are fitted by Bradley-Terry
- * on pairs that are chosen to be informative. Without a model, children are random edits, which is not this method.
+ * on pairs that are chosen to be informative. The fittest rewards are trained again, against a seed's luck. Without a
+ * model, children are random edits, which is not this method.
  *
  * Run it with `seasoned train revolve driving --model openai:NAME`.
  */
@@ -15,7 +16,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { StoredController } from '../../control/agent.js';
 import { ControlEpisode } from '../../control/runner.js';
-import { mean, range } from '../../core/arrays.js';
+import { mean, range, sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
 import type { RewardDesign, Simulator } from '../../core/simulator.js';
@@ -53,6 +54,7 @@ import {
   warnOfFailedGeneration,
 } from '../program-search.js';
 import { keptForRating, peoplesRatings, simulatedRatings } from './raters.js';
+import { rematch } from './rematch.js';
 import {
   describeParent,
   prompts,
@@ -151,6 +153,9 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
   if (settings.fitness === 'simulated')
     onProgress({ kind: 'note', message: 'The rater is simulated. No person is asked.' });
   const people = settings.fitness === 'people' ? inbox : undefined;
+  // A rating is of one controller, so it has no rematch. Where all rewards are the same, a rematch is one more child.
+  const extra = settings.fitness === 'formula' ? settings.rematches : 0;
+  const [childCount, rematches] = variant.ownReward ? [settings.children + extra, 0] : [settings.children, extra];
   const guide = rewardGuide(design, { ...settings, discount: discountOf(settings, simulator) });
   const world = { kind: 'simulator', name: simulator.name, file: design.file, settings: simulator.settings } as const;
   const pool = openPool<Job>({ entry: 'methods/revolve/training', worlds: [world], settings });
@@ -188,6 +193,16 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     return { child: made?.checked, errors };
   }
 
+  async function holdRematches(children: readonly RewardMember[]): Promise<void> {
+    const contenders = [...membersOf(archive.individuals, archive.islands.flat()), ...children];
+    for (let held = 0; held < rematches; held++) {
+      const better = await rematch(contenders, ({ id, source }, past) =>
+        pool.run<Trained>({ program: source, seed: deriveSeed(seed, id, past), runSeed: seed }),
+      );
+      if (better) controllers.set(better.id, better.controller);
+    }
+  }
+
   async function rate(children: readonly RewardMember[], { index: generation, random }: Step): Promise<void> {
     const { task, aspects } = design;
     const ids = { newcomers: children.map(({ id }) => id), others: archive.islands.flat() };
@@ -200,13 +215,14 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
   async function generation(step: Step, propose: Proposer): Promise<Record<string, number>> {
     const { index, random } = step;
     const before = rewardFitness(archive);
-    const lineages = range(settings.children).map((place) => variant.lineage(archive.islands, before, place, random));
+    const lineages = range(childCount).map((place) => variant.lineage(archive.islands, before, place, random));
     const offspring = await Promise.all(lineages.map((one, place) => breed(one, index, place, before, propose)));
     const children = offspring.flatMap(({ child, errors }) => (child ? { ...child, errors } : []));
     const errors = offspring.flatMap((one) => one.errors);
     archive.individuals.push(...children);
     archive.failures.push(...errors.map((error) => ({ generation: index, error })));
     if (children.length === 0) warnOfFailedGeneration(onProgress, step, errors);
+    await holdRematches(children);
     await rate(children, step);
 
     const [fitness, isFounding] = [rewardFitness(archive), isEmpty(archive.islands)];
@@ -232,7 +248,8 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     close: () => pool.close(),
   });
   // The count of steps is a metric, and no column of the closing table.
-  const spent = () => ({ simulatorSteps: archive.individuals.length * settings.trainSteps });
+  const trainings = (): number => sum(archive.individuals.map((one) => one.trainings?.length ?? 1));
+  const spent = () => ({ simulatorSteps: trainings() * settings.trainSteps });
   return { ...learner, step: async (step) => ({ ...(await learner.step(step)), ...spent() }) };
 }
 

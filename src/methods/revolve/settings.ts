@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { RewardDesign } from '../../core/simulator.js';
 import type { RewardMember } from '../../evolution/archive.js';
-import type { Tags } from '../../evolution/preferences.js';
+import type { Feedback } from '../../evolution/preferences.js';
 import { fenced, type SandboxSettings, sandboxGuide, sandboxSettings } from '../../evolution/program.js';
 import { dqnSettings } from '../deep-rl/dqn.js';
 import { count, share } from '../deep-rl/settings.js';
@@ -20,6 +20,11 @@ export const searchSettings = z.object({
     .describe("The simulator's formula, ratings in the dashboard, or a simulated rater's"),
   ranking: z.enum(['bradley-terry', 'elo']).default('bradley-terry').describe('How ratings become fitness'),
   pairs: count.default(24).describe('Ratings that a generation waits for'),
+  rematches: z
+    .int()
+    .min(0)
+    .default(2)
+    .describe("With the formula, further trainings in a generation for the fittest rewards, against a seed's luck"),
   fitnessEpisodes: count.default(6).describe('Episodes for the formula'),
   ratedEpisodes: count.default(3).describe('How many of those a rater sees'),
   trainSteps: count.default(12_000).describe('Simulator steps for which each controller is trained'),
@@ -77,7 +82,7 @@ const short = (value: number): number => Number(value.toPrecision(3));
 export function describeParent(
   { source = '', traces, ceilingShare }: RewardMember,
   fitness: number,
-  { good, bad }: Tags,
+  { good, bad, comments }: Feedback,
 ): string {
   return [
     fenced(source),
@@ -87,6 +92,8 @@ export function describeParent(
       `The total stood at its very highest in ${Math.round(100 * ceilingShare)}% of steps, where it tells the agent nothing.`,
     good.length > 0 && `Raters liked: ${good.join(' and ')}.`,
     bad.length > 0 && `Raters found fault with: ${bad.join(' and ')}.`,
+    // As JSON, nothing in a comment can pass for a part of the request.
+    ...comments.map((comment) => `A rater wrote: ${JSON.stringify(comment)}`),
   ]
     .filter(Boolean)
     .join('\n');

@@ -195,13 +195,13 @@ function reward(now) {
 }
 `;
 
-/** REvolve's automatic fitness of one step. */
+/** REvolve's automatic fitness of one step. The paper's has one mark for 7 to 12.5 m/s, and so cannot tell good from best. */
 export function stepFitness({ speed, offset, crashed }: Pick<DriveFacts, 'speed' | 'offset' | 'crashed'>): number {
   if (crashed) return -1;
   const astray = Math.max(Math.abs(offset) - 0.25, 0);
   if (speed < 2 || astray > 4) return 0;
-  const offPace = Math.max(7 - speed, speed - 12.5, 0);
-  return (Math.max(1 - offPace / 5.5, 0) + clamp(2 - astray, 0, 1)) / 2;
+  const pace = speed <= SPEED_LIMIT ? speed / SPEED_LIMIT : Math.max(1 - (speed - SPEED_LIMIT), 0);
+  return (pace * (1 + clamp(2 - astray, 0, 1))) / 2;
 }
 
 const ASPECTS = ['avoiding crashes', 'speed', 'keeping to the lane', 'smooth steering'] as const;
@@ -225,8 +225,8 @@ function opinion(episode: readonly Facts[]): Opinion {
 export const rewardDesign: RewardDesign = {
   task: `A car starts at rest on a winding two-lane road, and has ${MAX_STEPS} steps of 0.25 s. Cars are parked in its lane now
 and then, and nothing comes the other way. It clears a parked car when its offset is 1.9 or more. An episode ends at once if
-it hits one or leaves the road. It should drive briskly at about 10 m/s, steer smoothly, keep to the middle of its own lane,
-and leave the lane only to pass.`,
+it hits one or leaves the road. It should drive briskly but at no more than ${SPEED_LIMIT} m/s, steer smoothly, keep to the middle of its
+own lane, and leave the lane only to pass.`,
   facts,
   first,
   aspects: [...ASPECTS],

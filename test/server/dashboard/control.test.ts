@@ -136,6 +136,7 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     await eventually(() => rating.getByRole('img').count()).toBe(6);
     await rating.getByRole('group', { name: 'speed, right' }).getByText('Good').click();
     await rating.getByRole('group', { name: 'smooth steering, left' }).getByText('Bad').click();
+    await rating.getByRole('textbox', { name: 'Comment, left' }).fill(`It weaves.\n${MARKUP}`);
     await rating.getByRole('button', { name: 'Right is better' }).click();
     await eventually(() => rating.textContent()).toContain('1 of 2 rated');
     expect(await first.end()).toBe('stopped');
@@ -147,9 +148,10 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
       { ...given, id: '../x' },
       { ...given, id: 'b', left: 'nobody' },
       { ...given, id: 'c', left: given.right },
+      { ...given, id: 'd', comments: { left: 'x'.repeat(501) } },
     ];
     expect(await Promise.all(statuses.map(async (body) => (await post('rating', body)).status))).toEqual([
-      200, 400, 404, 400,
+      200, 400, 404, 400, 400,
     ]);
     // The sides have changed places.
     await rating.getByRole('button', { name: 'Left is better' }).click();
@@ -165,7 +167,10 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     const prompt = model.requests[2].messages[0].content;
     expect(prompt).toContain('1.00\nRaters liked: speed.');
     expect(prompt).toContain('0.00\nRaters found fault with: smooth steering.');
+    expect(prompt).toContain(`smooth steering.\nA rater wrote: ${JSON.stringify(`It weaves. ${MARKUP}`)}`);
     await eventually(() => page.getByRole('region', { name: 'Program', exact: true }).textContent()).toContain(MARKUP);
+    await page.getByRole('button', { name: given.left }).click();
+    await eventually(() => page.locator('q').textContent()).toBe(`It weaves. ${MARKUP}`);
   });
 });
 
