@@ -1,61 +1,138 @@
 /**
- * iDDQN beside its baselines on `driving`, with a simulated driver, at equal simulator steps and equal takeover steps.
- * npm run bench -- iddqn [--seeds 5] [--out DIR]
+ * iDDQN beside its rivals, over a sweep of a simulated pilot's skill, at equal simulator steps and equal steps of the pilot's.
+ * npm run bench -- iddqn [--world lunar-lander|driving] [--seeds 5] [--jobs N] [--only PATTERN] [--list] [--out DIR]
  */
-import { formatScore, table } from '../src/cli/terminal.js';
+import lunarLander from '../examples/lunar-lander.js';
+import { withEpisodes } from '../src/control/runner.js';
 import { at, mean } from '../src/core/arrays.js';
-import { gainOf, scoreOf } from '../src/core/statistics.js';
+import { createRandom } from '../src/core/random.js';
 import { cloning, dqfd, dqn, driving, hgDagger, iddqn, type Method, type TrainResult } from '../src/index.js';
-import { RunFolder } from '../src/runs/folder/folder.js';
-import { partsOver } from '../src/runs/folder/scores.js';
+import { driverSettings, simulatedDriver } from '../src/methods/iddqn/drivers.js';
+import { startsOf } from '../src/worlds/define-simulator.js';
+import { cellFlags, type Grid, openGrid } from './lib/cells.js';
+import { flag, readFlags } from './lib/flags.js';
+import { forTuning, TUNING_SEED } from './lib/methods.js';
 import { runBenchmark } from './lib/running.js';
-import { armRunner } from './lib/seeds.js';
+import { withSimulator } from './lib/simulators.js';
+import { compareArms } from './lib/table.js';
 
-const STEPS = 20;
-const POOR = { driverDelay: 2, driverErrors: 0.3 };
-const LEARNER = { settleSteps: STEPS * 1000 };
-const withDriver = (label: string, driver: object): [string, Method][] => [
-  [`iddqn${label}`, iddqn({ ...LEARNER, ...driver })],
-  [`dqfd${label}`, dqfd({ ...LEARNER, ...driver })],
-  [`hg-dagger${label}`, hgDagger({ ...LEARNER, ...driver })],
-  [`cloning${label}`, cloning({ ...LEARNER, ...driver })],
-];
-const ARMS: [string, Method][] = [
-  ['dqn', dqn(LEARNER)],
-  ...withDriver('', {}),
-  ['iddqn, blend falling to 0', iddqn({ ...LEARNER, blendSteps: (STEPS * 1000) / 2 })],
-  ...withDriver(', poor driver', POOR),
-];
+/** A pilot is late, or slips, and never both. The windows are open for long enough that each spends its budget. */
+const WORLDS = {
+  'lunar-lander': {
+    environment: lunarLander,
+    steps: 20,
+    takeoverSteps: 2000,
+    windows: { windowEvery: 1000, windowLength: 600 },
+    // Judging costs time, and changes nothing that is learnt.
+    horizon: 0,
+    // A pilot flies one copy at a time, so DQN does too.
+    alone: { copies: 1 },
+    delays: [8, 16],
+  },
+  driving: { environment: driving, steps: 20, takeoverSteps: 1000, windows: {}, horizon: 4, alone: {}, delays: [1, 2] },
+};
+type World = (typeof WORLDS)[keyof typeof WORLDS];
+const ERRORS = [0.25, 0.5];
 
-/** The mean validation score through training, which is higher the sooner it learns. */
-async function areaOf({ run }: TrainResult): Promise<number> {
-  const scores: number[] = [];
-  for await (const { kind, step, values } of new RunFolder(run).readMetrics()) {
-    if (kind === 'validation' && step > 0) scores.push(values.reward ?? 0);
+const TUNING_SEEDS = [TUNING_SEED, TUNING_SEED + 1];
+/** DQN is tuned first. iDDQN and DQfD take its settings, and each rival then tries two values of one of its own. */
+const TRIED = {
+  dqn: [
+    {},
+    { twins: false },
+    { twins: false, learningRate: 7e-4 },
+    { twins: false, targetRate: 0.01 },
+    { twins: false, priorityExponent: 0 },
+  ],
+  iddqn: [{ blendSteps: 40_000 }, { blendSteps: 160_000 }],
+  dqfd: [{ margin: 0.8 }, { margin: 8 }],
+  cloning: [{ learningRate: 1e-3 }, { learningRate: 3e-3 }],
+};
+
+const labelOf = (settings: object): string => Object.entries(settings).flat().join('-') || 'defaults';
+const figuresOf = async ({ after, report }: TrainResult) => ({ score: after.mean, report });
+
+/** The pilot's own mean score, flying every test start alone. */
+function skillOf({ environment }: World, pilot: object) {
+  return withSimulator(environment, async (simulator) => {
+    const scores = await withEpisodes(simulator, startsOf(simulator, 'test'), async (episode) => {
+      const attention = { seen: [], holding: 0 };
+      const driver = simulatedDriver(simulator.actions.choices ?? 0, driverSettings.parse(pilot), attention);
+      const [random, left] = [createRandom(episode.start.seed, 'pilot'), { window: 1, budget: 1 }];
+      const turn = { step: 0, episode, proposed: 0, isDemonstration: true, left, random };
+      while (!episode.isOver) await episode.step((await driver.watch(turn)) ?? 0);
+      return episode.score;
+    });
+    return { score: mean(scores) };
+  });
+}
+
+async function measure(grid: Grid, name: string, world: World) {
+  const { environment, steps, takeoverSteps, windows, horizon, alone, delays } = world;
+  const validating = forTuning(environment);
+  const run = (cell: string, method: Method, seed: number) => {
+    const settings = method.definition === dqn.definition ? alone : {};
+    const scored = TUNING_SEEDS.includes(seed) ? validating : environment;
+    return grid.run(`${name}/${cell}/seed-${seed}`, { method, environment: scored, settings, steps, seed }, figuresOf);
+  };
+  const scoresOf = async (cell: string, method: Method | undefined, seeds = grid.seeds) =>
+    method ? Promise.all(seeds.map(async (seed) => (await run(cell, method, seed))?.score)) : [];
+
+  /** The settings with the best mean on validation starts, on seeds of their own. */
+  async function tuned(arm: keyof typeof TRIED, methodOf: (settings: object) => Method): Promise<object | undefined> {
+    const tried: object[] = TRIED[arm];
+    const trials = await Promise.all(
+      tried.map((one) => scoresOf(`tuning/${arm}/${labelOf(one)}`, methodOf(one), TUNING_SEEDS)),
+    );
+    if (trials.flat().includes(undefined)) return undefined;
+    const means = trials.map((scores) => mean(scores as number[]));
+    console.error(
+      `${arm} on validation: ${tried.map((one, place) => `${labelOf(one)} ${at(means, place).toFixed(2)}`).join(', ')}`,
+    );
+    return at(tried, means.indexOf(Math.max(...means)));
   }
-  return mean(scores);
+
+  const settling = { settleSteps: steps * 1000 };
+  const learner = await tuned('dqn', (one) => dqn({ ...settling, ...one }));
+  if (!learner) return [];
+  const methods = {
+    iddqn: (own: object) => iddqn({ ...settling, ...learner, takeoverSteps, ...windows, horizon, ...own }),
+    dqfd: (own: object) => dqfd({ ...settling, ...learner, takeoverSteps, ...own }),
+    'hg-dagger': (own: object) => hgDagger({ ...settling, takeoverSteps, ...windows, ...own }),
+    cloning: (own: object) => cloning({ ...settling, takeoverSteps, ...own }),
+  };
+  const copying = await tuned('cloning', methods.cloning);
+  const chosen = {
+    iddqn: await tuned('iddqn', methods.iddqn),
+    dqfd: await tuned('dqfd', methods.dqfd),
+    'hg-dagger': copying,
+    cloning: copying,
+  };
+  const plain = await scoresOf('dqn', dqn({ ...settling, ...learner }));
+
+  const pilots: Record<string, object> = Object.fromEntries([
+    ['flawless', {}],
+    ...delays.map((driverDelay) => [`late-${driverDelay}`, { driverDelay }]),
+    ...ERRORS.map((driverErrors) => [`slips-${100 * driverErrors}`, { driverErrors }]),
+  ]);
+  const tables = [];
+  for (const [label, pilot] of Object.entries(pilots)) {
+    const skill = await grid.cell(`${name}/${label}/pilot`, pilot, () => skillOf(world, pilot));
+    const rows = (Object.keys(methods) as (keyof typeof methods)[]).map(async (arm) => [
+      arm,
+      await scoresOf(`${label}/${arm}`, chosen[arm] && methods[arm]({ ...chosen[arm], ...pilot })),
+    ]);
+    const title = `${name}, simulated pilot ${label} (${skill?.score.toFixed(2) ?? 'not run'})`;
+    tables.push(compareArms(title, 'iddqn', { ...Object.fromEntries(await Promise.all(rows)), dqn: plain }));
+  }
+  return tables;
 }
 
 await runBenchmark(async () => {
-  const runArm = armRunner('iddqn', 5);
-  const figures = [];
-  let plain: number[] | undefined;
-  for (const [arm, method] of ARMS) {
-    const runs = await runArm(arm, { method, environment: driving, steps: STEPS, runSettings: { validateEvery: 1 } });
-    const areas = await Promise.all(runs.map(areaOf));
-    const base = plain ?? areas;
-    plain = base;
-    const roads = Object.entries(partsOver(runs) ?? {}).map(([road, { after }]) => ({ road, ...after }));
-    const overDqn = gainOf(areas.map((area, seed) => ({ value: area - at(base, seed) })));
-    const area = scoreOf(areas.map((value) => ({ value })));
-    figures.push({ arm, area, overDqn, roads, reports: runs.flatMap(({ report = [] }) => report) });
+  const flags = readFlags({ ...cellFlags(5), world: flag.oneOf(Object.keys(WORLDS)) });
+  const [grid, tables] = [openGrid('iddqn', flags), [] as object[]];
+  for (const [name, world] of Object.entries(WORLDS)) {
+    if (name === (flags.world ?? name)) tables.push(...(await measure(grid, name, world)));
   }
-  const rows = figures.map(({ arm, area, overDqn, roads }) => [
-    arm,
-    formatScore(area),
-    formatScore(overDqn, true),
-    ...roads.map((score) => formatScore(score)),
-  ]);
-  console.log(table([['simulated driver', 'through training', 'less DQN', 'training road', 'unseen road'], ...rows]));
-  return { benchmark: 'iddqn', driver: 'simulated', figures };
+  return { benchmark: 'iddqn', driver: 'simulated', tables };
 });

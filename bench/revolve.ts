@@ -1,64 +1,117 @@
 /**
- * REvolve with the mutator beside its baselines on `driving`. Each trains as many controllers, for as many steps.
- * npm run bench -- revolve [--seeds 3] [--out DIR]
+ * REvolve beside best-of-N and the environment's own reward. Each trains as many controllers, for as many steps.
+ * The mutator writes the rewards, and on `mountain-car` a recorded writer does too.
+ * npm run bench -- revolve [--world mountain-car|highway|driving] [--manual] [--seeds 5] [--jobs N] [--only PATTERN] [--list] [--out DIR]
  */
-import { formatScore, table } from '../src/cli/terminal.js';
-import { gainOf, scoreOf } from '../src/core/statistics.js';
-import {
-  driving,
-  type Method,
-  revolve,
-  revolveBestOfN,
-  revolveFixedReward,
-  revolveGreedy,
-  type TrainResult,
-} from '../src/index.js';
-import { overRuns } from '../src/runs/folder/scores.js';
+import { dirname } from 'node:path';
+import mountainCar from '../examples/mountain-car.js';
+import { controllerOf } from '../src/control/agent.js';
+import { scoresOf } from '../src/control/runner.js';
+import { mean, range } from '../src/core/arrays.js';
+import { deriveSeed } from '../src/core/random.js';
+import { fittestReward, readArchive } from '../src/evolution/archive.js';
+import { Sandbox } from '../src/evolution/sandbox.js';
+import { driving, gymnasium, revolve, revolveBestOfN, revolveFixedReward, type TrainResult } from '../src/index.js';
+import { searchSettings } from '../src/methods/revolve/settings.js';
+import { doJob } from '../src/methods/revolve/training.js';
+import { RunFolder } from '../src/runs/folder/folder.js';
+import { startsOf } from '../src/worlds/define-simulator.js';
+import { cellFlags, openGrid } from './lib/cells.js';
+import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
-import { armRunner, leadOf } from './lib/seeds.js';
+import { withSimulator } from './lib/simulators.js';
+import { compareArms } from './lib/table.js';
+import { strongWriter } from './lib/writer.js';
 
-const ARMS: [string, Method][] = [
-  ['best-of-N', revolveBestOfN()],
-  ['revolve', revolve()],
-  ['revolve, simulated rater', revolve({ fitness: 'simulated' })],
-  ['greedy', revolveGreedy()],
-  ['fixed reward', revolveFixedReward()],
-];
+const SEARCH = { children: 4, rematches: 1, fitnessEpisodes: 4, workers: 1 };
+const WORLDS = {
+  'mountain-car': {
+    environment: mountainCar,
+    steps: 5,
+    settings: { ...SEARCH, trainSteps: 4000, learnAfter: 200, exploreSteps: 1000 },
+  },
+  // Its steps are a hundred times as slow, so its searches are the least that has a second generation.
+  highway: {
+    environment: gymnasium('highway-fast-v0', { scoreRange: [0, 30] }),
+    steps: 2,
+    settings: { ...SEARCH, trainSteps: 1500, learnAfter: 200, exploreSteps: 700, updateEvery: 1, discount: 0.8 },
+  },
+  driving: { environment: driving, steps: 5, settings: { ...SEARCH, trainSteps: 12_000 } },
+};
+type World = (typeof WORLDS)[keyof typeof WORLDS];
+const ISLANDS = 2;
+const WRITER = { children: 3, generations: 4 };
+const RETRAININGS = 2;
 
-/** The mean held-out score of a generation's children, in the first generation and the last. */
-function childrenOf(runs: readonly TrainResult[]) {
-  const ends = runs.map(({ report = [] }) => ({
-    first: report.at(0)?.childScore ?? 0,
-    last: report.at(-1)?.childScore ?? 0,
-  }));
-  return {
-    first: scoreOf(ends.map(({ first }) => ({ value: first }))),
-    last: scoreOf(ends.map(({ last }) => ({ value: last }))),
-    gain: gainOf(ends.map(({ first, last }) => ({ value: last - first }))),
-    bySeed: ends,
+/** The kept controller was chosen, and may have been lucky. New controllers show what the reward itself teaches. */
+function figuresIn({ environment, settings: given }: World, seed: number) {
+  return async ({ run, after }: TrainResult) => {
+    const archive = await readArchive('rewards', dirname((await new RunFolder(run).required('population')).path));
+    const [program, settings] = [archive && fittestReward(archive)?.source, searchSettings.parse(given)];
+    const retrained = await withSimulator(environment, async (simulator) => {
+      const thread = { worlds: [simulator], settings, sandbox: new Sandbox(settings), beat() {} };
+      const scores: number[] = [];
+      for (const index of range(RETRAININGS)) {
+        const { controller } = await doJob({ program, seed: deriveSeed(seed, 'again', index), runSeed: seed }, thread);
+        scores.push(mean(await scoresOf(simulator, controllerOf(controller), startsOf(simulator, 'test'))));
+      }
+      return mean(scores);
+    });
+    const drops = archive?.individuals.flatMap(({ trainings: [first = 0, ...again] = [] }) =>
+      again.length > 0 ? first - mean(again) : [],
+    );
+    return { kept: after.mean, retrained, luck: drops?.length ? mean(drops) : undefined, program };
   };
 }
 
+type Cells = Record<string, (Awaited<ReturnType<ReturnType<typeof figuresIn>>> | undefined)[]>;
+
+const FIGURES = {
+  kept: 'the kept controller',
+  retrained: 'new controllers on the kept reward',
+  luck: "a leader's fitness less its rematches'",
+} as const;
+
+const tablesOf = (name: string, cells: Cells) =>
+  (Object.keys(FIGURES) as (keyof typeof FIGURES)[]).map((figure) => {
+    const rows = Object.entries(cells).map(([arm, bySeed]) => [arm, bySeed.map((cell) => cell?.[figure])]);
+    return compareArms(`${name}: ${FIGURES[figure]}`, 'revolve', Object.fromEntries(rows));
+  });
+
 await runBenchmark(async () => {
-  const runArm = armRunner('revolve', 3);
-  const figures = [];
-  let bestOfN: TrainResult[] | undefined;
-  for (const [arm, method] of ARMS) {
-    // A run that stops after one generation tests that generation's best. The whole run begins with the same children.
-    const first = await runArm(`${arm}, first generation`, { method, environment: driving, steps: 1 });
-    const runs = await runArm(arm, { method, environment: driving });
-    bestOfN ??= runs;
-    const bySeed = runs.map(({ after }, seed) => ({ first: first[seed]?.after.mean, last: after.mean }));
-    const best = { first: overRuns(first).after, last: overRuns(runs).after, gain: await leadOf(runs, first), bySeed };
-    figures.push({ arm, best, overBestOfN: await leadOf(runs, bestOfN), children: childrenOf(runs) });
+  const flags = readFlags({ ...cellFlags(5), world: flag.oneOf(Object.keys(WORLDS)), manual: flag.switch });
+  const grid = openGrid('revolve', flags);
+
+  async function withMutator(name: string, world: World) {
+    const { environment, steps, settings } = world;
+    const arms = {
+      revolve: revolve({ ...settings, islands: ISLANDS }),
+      'best-of-n': revolveBestOfN(settings),
+      'own-reward': revolveFixedReward(settings),
+    };
+    const rows = Object.entries(arms).map(async ([arm, method]) => {
+      const cell = (seed: number) =>
+        grid.run(`${name}/${arm}/seed-${seed}`, { method, environment, steps, seed }, figuresIn(world, seed));
+      return [arm, await Promise.all(grid.seeds.map(cell))];
+    });
+    return tablesOf(name, Object.fromEntries(await Promise.all(rows)));
   }
-  const rows = figures.map(({ arm, best, overBestOfN, children }) => [
-    arm,
-    ...[best.first, best.last].map((score) => formatScore(score)),
-    ...[best.gain, overBestOfN, children.gain].map((score) => formatScore(score, true)),
-  ]);
-  console.log(
-    table([['', "first generation's best", 'final best', 'gain', 'less best-of-N', "children's gain"], ...rows]),
-  );
-  return { benchmark: 'revolve', figures };
+
+  async function withWriter(name: string, world: World) {
+    const [write, settings] = [strongWriter(grid, flags.manual), { ...world.settings, children: WRITER.children }];
+    const cells: Cells = {};
+    const arms = { revolve: revolve({ ...settings, islands: 1 }), 'best-of-n': revolveBestOfN(settings) };
+    for (const [arm, method] of Object.entries(arms)) {
+      const options = { method, environment: world.environment, steps: WRITER.generations, seed: 0 };
+      cells[arm] = [await write(`writer/${arm}`, `${name}-${arm}`, options, figuresIn(world, 0))];
+    }
+    return tablesOf('a strong writer', cells);
+  }
+
+  const tables = [];
+  for (const [name, world] of Object.entries(WORLDS).filter(([name]) => name === (flags.world ?? name))) {
+    tables.push(...(await withMutator(name, world)));
+    if (name === 'mountain-car') tables.push(...(await withWriter(name, world)));
+  }
+  return { benchmark: 'revolve', tables };
 });

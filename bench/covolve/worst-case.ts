@@ -1,23 +1,14 @@
 // The worst case of COvolve's agents, on levels that no search has seen. The payoffs would flatter the equilibrium, which is fitted to them.
-import { dirname } from 'node:path';
 import { at, groupBy, range, sum } from '../../src/core/arrays.js';
 import type { Domain } from '../../src/core/domain.js';
-import { RunError } from '../../src/core/errors.js';
 import { deriveSeed } from '../../src/core/random.js';
-import { type Archives, readArchive } from '../../src/evolution/archive.js';
 import { Arena, type Round } from '../../src/evolution/arena.js';
 import { failureOf, sandboxSettings } from '../../src/evolution/program.js';
 import { successOf, weightsOf } from '../../src/methods/covolve/game.js';
-import { RunFolder } from '../../src/runs/folder/folder.js';
+import type { Archive } from './searches.js';
 
-type Archive = Archives['policies'];
 type Agent = Pick<Archive, 'policies' | 'mixture'>;
-
-export async function archiveOf({ run }: { run: string }): Promise<Archive> {
-  const archive = await readArchive('policies', dirname((await new RunFolder(run).required('population')).path));
-  if (!archive) throw new RunError(`${run} has no archive.`);
-  return archive;
-}
+type Searches = { equilibrium: Archive; newest?: Archive; uniform?: Archive; bestOfN?: Archive };
 
 /**
  * Deals so many episodes to the policies by their weights. Each agent then plays a level once, so a mixture's score is as
@@ -54,7 +45,7 @@ async function successOn(arena: Arena, { policies, mixture }: Agent, rounds: rea
 /** Each agent's least success over the builders of its `own` run, and over those of `all` the runs. */
 export async function forgettingIn(
   domain: Domain,
-  { equilibrium, newest, uniform, bestOfN }: Record<'equilibrium' | 'newest' | 'uniform' | 'bestOfN', Archive>,
+  { equilibrium, newest, uniform, bestOfN }: Searches,
   levels: number,
   seed: number,
 ) {
@@ -62,10 +53,10 @@ export async function forgettingIn(
   const { length } = equilibrium.policies;
   const searches: Record<string, Archive> = {
     equilibrium,
-    'newest, its own search': newest,
-    'uniform, its own search': uniform,
+    ...(newest && { 'newest, its own search': newest }),
+    ...(uniform && { 'uniform, its own search': uniform }),
     // It was aimed at the last of these builders.
-    'best-of-N': { ...bestOfN, builders: equilibrium.builders },
+    ...(bestOfN && { 'best-of-N': { ...bestOfN, builders: equilibrium.builders } }),
   };
   const agents = {
     ...searches,

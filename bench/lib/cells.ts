@@ -85,7 +85,7 @@ export function openGrid(benchmark: string, flags: Flags) {
     return cell(name, { ...plan, runSettings }, async () => read(await train(options)));
   }
 
-  return { seeds: range(flags.seeds), folderOf, cell, run };
+  return { seeds: range(flags.seeds), out: options.out, folderOf, cell, run };
 }
 
 export type Grid = ReturnType<typeof openGrid>;
