@@ -1,5 +1,6 @@
+import type { World } from '../../src/core/environment.js';
 import { resolveSettings } from '../../src/core/settings.js';
-import type { Environment, Episode, Method } from '../../src/index.js';
+import type { Episode, Method } from '../../src/index.js';
 import type { Attempt } from '../../src/rollout/attempt.js';
 import type { Learner, MethodContext, Step } from '../../src/runs/method.js';
 import { openEnvironment } from '../../src/runs/tasks.js';
@@ -7,7 +8,7 @@ import { openEnvironment } from '../../src/runs/tasks.js';
 export const TUNING_SEED = 100;
 
 /** The environment with its validation tasks in the test's place. */
-export function forTuning(environment: Environment): Environment {
+export function forTuning<Given extends World>(environment: Given): Given {
   return {
     ...environment,
     async tasks({ settings }) {
