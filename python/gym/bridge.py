@@ -76,7 +76,8 @@ class Copies:
         self.request = request
         self.keywords = {"max_episode_steps": request.get("maxSteps"), **request["kwargs"]}
         first = self.make()
-        if "rgb_array" in first.metadata.get("render_modes", ()) and first.render_mode is None:
+        self.adds_frames = "rgb_array" in first.metadata.get("render_modes", ()) and first.render_mode is None
+        if self.adds_frames:
             first.close()
             self.keywords["render_mode"] = "rgb_array"
             first = self.make()
@@ -144,6 +145,9 @@ class Copies:
     def reset(self, copy: int, seed: int) -> Any:
         if copy not in self.envs:
             self.envs[copy] = self.make()
+        if self.adds_frames:
+            # Until a frame is asked for. LunarLander is many times slower while it keeps particles to draw.
+            self.envs[copy].unwrapped.render_mode = None
         observation, info = self.envs[copy].reset(seed=seed)
         return self.flat(observation), 0, False, False, numbers_in(info)
 
@@ -154,6 +158,7 @@ class Copies:
         return self.flat(observation), float(reward), bool(terminated), bool(truncated), info and numbers_in(info)
 
     def render(self, copy: int) -> dict[str, Any]:
+        self.envs[copy].unwrapped.render_mode = "rgb_array"
         pixels = self.np.asarray(self.envs[copy].render())[:, :, :3]
         scale = math.ceil(max(pixels.shape[:2]) / FRAME_SIDE)
         height, width = pixels.shape[0] // scale, pixels.shape[1] // scale

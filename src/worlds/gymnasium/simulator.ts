@@ -63,7 +63,7 @@ async function startPython({ id, name, settings, onProgress, signal }: Opening) 
       ? `Install what it lacks into ${own}.`
       : 'If it needs a package that Seasoned does not install, set `python` to an interpreter that has it.';
     const needsAdvice = error.isMissing || (!own && /doesn't exist\.$|not found/.test(error.reason));
-    throw new InputError(`Cannot open ${name}. ${error.reason.replace(/\.?$/, '.')}${needsAdvice ? ` ${advice}` : ''}`);
+    throw new InputError(`Cannot open ${name}. ${error.reason.replace(/(?<![.?])$/, '.')}${needsAdvice ? ` ${advice}` : ''}`);
   } finally {
     signal?.removeEventListener('abort', stop);
   }
