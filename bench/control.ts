@@ -3,17 +3,13 @@
  * npm run bench -- control [--steps 5]
  * Seasoned has one thread. The peer is timed with one and with one a core, and its better time counts.
  */
-import { execFile } from 'node:child_process';
-import { availableParallelism } from 'node:os';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { ProgressView } from '../src/cli/terminal.js';
 import { at } from '../src/core/arrays.js';
-import { ensureVenv, venvFor } from '../src/engine/install.js';
+import { resolveSettings } from '../src/core/settings.js';
 import { cartpole, dqn, type Method, ppo, train } from '../src/index.js';
 import { MACHINE } from './lib/figures.js';
 import { flag, readFlags } from './lib/flags.js';
 import { inTemporaryFolder, runBenchmark } from './lib/running.js';
+import { sb3Speed } from './lib/sb3.js';
 
 const STEP_LENGTH = 2048;
 const NETWORK = { layers: 2, stepLength: STEP_LENGTH, settleSteps: 0 };
@@ -30,7 +26,6 @@ const DQN = {
 const EXPLORING = { targetRate: 0.05, exploreSteps: 5000, leastExploring: 0.05 };
 const PPO = { ...NETWORK, batch: 64, learningRate: 3e-4, rolloutBatches: 32, epochs: 10 };
 const workloads = [64, 256].flatMap((width) => [dqn({ ...DQN, ...EXPLORING, width }), ppo({ ...PPO, width })]);
-const beside = (name: string): string => fileURLToPath(new URL(`control/${name}`, import.meta.url));
 
 /** Without the first step, as for the peer. */
 async function ourSeconds(method: Method, steps: number): Promise<number> {
@@ -50,24 +45,17 @@ async function ourSeconds(method: Method, steps: number): Promise<number> {
 
 await runBenchmark(async () => {
   const { steps } = readFlags({ steps: flag.count.default(5) });
-  const venv = venvFor('sb3-benchmark', beside('requirements.txt'));
-  const python = process.env.SEASONED_PYTHON || (await ensureVenv(venv, { onProgress: new ProgressView().show }));
   const figures = [];
   for (const method of workloads) {
     const job = {
       method: method.definition.name,
-      settings: method.settings as typeof DQN & { width: number },
+      settings: resolveSettings(method.definition.settings, method.settings, 'control') as { width: number },
+      id: 'CartPole-v1',
+      copies: 1,
       steps: steps * STEP_LENGTH,
     };
     const ours = job.steps / (await ourSeconds(method, steps));
-    let theirs = 0;
-    for (const threads of new Set([1, availableParallelism()])) {
-      const { stdout } = await promisify(execFile)(python, [
-        beside('sb3_steps.py'),
-        JSON.stringify({ ...job, threads }),
-      ]);
-      theirs = Math.max(theirs, job.steps / Number(stdout));
-    }
+    const theirs = await sb3Speed(job, STEP_LENGTH);
     figures.push({
       method: job.method,
       width: job.settings.width,

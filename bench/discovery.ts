@@ -8,13 +8,11 @@ import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { formatScore, table } from '../src/cli/terminal.js';
-import type { Tracer } from '../src/control/autodiff/tracer.js';
-import { type Rule, type Spaces, spacesOf, type TracedRule, traceRule } from '../src/control/rule.js';
+import { type Spaces, spacesOf, type TracedRule } from '../src/control/rule.js';
 import { mean, range } from '../src/core/arrays.js';
 import { deriveSeed } from '../src/core/random.js';
 import { scoreOf } from '../src/core/statistics.js';
 import { fittestOf } from '../src/evolution/export.js';
-import { toProgram } from '../src/evolution/program.js';
 import {
   acrobot,
   cartpole,
@@ -27,41 +25,30 @@ import {
   pendulum,
   train,
 } from '../src/index.js';
-import { a2cSettings, actorCriticRule, ppoSettings } from '../src/methods/deep-rl/actor-critic.js';
-import { dqnRule, dqnSettings } from '../src/methods/deep-rl/dqn.js';
-import { sacRule, sacSettings } from '../src/methods/deep-rl/sac.js';
-import { CHECKPOINTS, traceAlone } from '../src/methods/discovery/evaluator.js';
+import { CHECKPOINTS } from '../src/methods/discovery/evaluator.js';
 import { discoverySettings } from '../src/methods/discovery/settings.js';
 import { trainRule } from '../src/methods/discovery/training.js';
 import { RunFolder } from '../src/runs/folder/folder.js';
 import { pairedGain } from '../src/runs/folder/scores.js';
+import { type Standard, standardRule, suits, writtenRule } from './lib/controllers.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
 type Tracing = (spaces: Spaces) => Promise<TracedRule | undefined>;
 
-const SETTINGS = discoverySettings.parse({});
-const STEPS = SETTINGS.ruleSteps;
+const STEPS = discoverySettings.parse({}).ruleSteps;
 const SHORT = { settleSteps: STEPS };
-// A rule that was sized for the searched simulators may compute more on the held-out one, which has more inputs.
-const LIMITS = { ...SETTINGS, ban: false, ruleOperations: 10 * SETTINGS.ruleOperations };
 const SIMULATORS = [cartpole, mountainCar, acrobot, pendulum, driving].map(({ simulator }) => simulator);
 
-function standard<Settings, Reviewed extends string>(
-  rule: (tracer: Tracer, spaces: Spaces, settings: Settings) => Rule<Reviewed>,
-  settings: Settings,
-  isDiscrete?: boolean,
-): Tracing {
-  return async (spaces) =>
-    spaces.isDiscrete === (isDiscrete ?? spaces.isDiscrete)
-      ? traceRule((tracer) => rule(tracer, spaces, settings), spaces)
-      : undefined;
-}
+const standard =
+  (name: Standard, given: object): Tracing =>
+  async (spaces) =>
+    suits(name, spaces.isDiscrete) ? standardRule(name, given, spaces) : undefined;
 
 const written =
   (source: string): Tracing =>
   (spaces) =>
-    traceAlone(toProgram(source), { ...spaces, steps: STEPS, width: SETTINGS.width }, LIMITS);
+    writtenRule(source, STEPS, spaces);
 
 await runBenchmark(async () => {
   const flags = readFlags({ seeds: flag.count.default(5), out: flag.text, rule: flag.text });
@@ -91,10 +78,8 @@ await runBenchmark(async () => {
   ]);
   for (const file of [flags.rule ?? [], examples].flat())
     rules.set(basename(file), written(await readFile(file, 'utf8')));
-  rules.set('ppo', standard(actorCriticRule, ppoSettings.parse(SHORT)));
-  rules.set('a2c', standard(actorCriticRule, a2cSettings.parse(SHORT)));
-  rules.set('dqn', standard(dqnRule, dqnSettings.parse(SHORT), true));
-  rules.set('sac', standard(sacRule, sacSettings.parse({}), false));
+  for (const name of ['ppo', 'a2c', 'dqn', 'sac'] as const)
+    rules.set(name, standard(name, name === 'sac' ? {} : SHORT));
 
   const seeds = range(flags.seeds).map((seed) => deriveSeed('table', seed));
   const [figures, rows] = [[] as object[], [] as string[][]];

@@ -21,8 +21,9 @@ import traceback
 import zlib
 from typing import Any
 
+from seasoned_info import numbers_in
+
 MOST_OBSERVATIONS = 4096
-MOST_IN_A_FACT = 16
 FRAME_SIDE = 400
 
 
@@ -34,21 +35,6 @@ def imported(name: str) -> Any:
     """The object named `module:attribute`, or one of Gymnasium's own wrappers."""
     module, _, attribute = name.rpartition(":")
     return getattr(importlib.import_module(module or "gymnasium.wrappers"), attribute)
-
-
-def numbers_in(info: dict[str, Any], prefix: str = "") -> dict[str, float]:
-    """The finite numbers of an `info`. Those within a dictionary or a short list are named by their path."""
-    found: dict[str, float] = {}
-    for key, given in info.items():
-        value = given.tolist() if hasattr(given, "tolist") else given
-        if isinstance(value, (int, float)):
-            if math.isfinite(value):
-                found[f"{prefix}{key}"] = float(value)
-        elif isinstance(value, dict):
-            found.update(numbers_in(value, f"{prefix}{key}_"))
-        elif isinstance(value, (list, tuple)) and len(value) <= MOST_IN_A_FACT:
-            found.update(numbers_in({str(place): item for place, item in enumerate(value)}, f"{prefix}{key}_"))
-    return found
 
 
 def png_of(pixels: Any) -> bytes:
@@ -112,7 +98,7 @@ class Copies:
     def actions(self) -> dict[str, Any]:
         space = self.action_space
         if self.is_discrete:
-            return {"choices": int(space.n), "first": int(space.start)}
+            return {"choices": int(space.n), "low": [int(space.start)], "high": [int(space.start + space.n - 1)]}
         if isinstance(space, self.gym.spaces.Box) and space.is_bounded() and space.dtype.kind == "f":
             return {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
         raise Unusable(
@@ -178,7 +164,7 @@ def end_with_parent(pipe: int) -> None:
 
     def watch() -> None:
         watcher.poll()
-        os.killpg(os.getpid(), signal.SIGKILL)
+        os.killpg(os.getpgrp(), signal.SIGKILL)
 
     threading.Thread(target=watch).start()
 
@@ -189,6 +175,8 @@ def failure_of(error: Exception, is_opening: bool) -> dict[str, Any]:
         missing = isinstance(error, ImportError) or kind == "DependencyNotInstalled"
         is_worded = isinstance(error, Unusable) or type(error).__module__ == "gymnasium.error"
         return {"error": str(error) if is_worded else f"{kind}: {error}", "missing": missing}
+    if str(error).startswith("Out of range float"):
+        return {"error": "It gave an observation or a reward that is not a finite number.", "missing": False}
     place = traceback.extract_tb(error.__traceback__)[-1]
     return {"error": f"{kind}: {error} ({place.filename}, line {place.lineno})", "missing": False}
 
@@ -221,4 +209,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except BaseException:
+        # An ordinary exit would wait for the thread that watches the pipe.
+        traceback.print_exc()
+        os._exit(1)

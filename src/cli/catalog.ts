@@ -46,6 +46,7 @@ async function importDefault(name: string, kind: string, known: Iterable<string>
 export async function findEnvironment(name: string): Promise<Found<World>> {
   const builtIn = name.startsWith(GYM_PREFIX) ? worldNamed(name) : environments.get(name);
   if (builtIn) return { value: builtIn, source: name };
+  if (/^[\w-]+-v\d+$/.test(name)) throw new InputError(`Name a Gymnasium environment as ${GYM_PREFIX}${name}.`);
   const { value, source } = await importDefault(name, 'environment', environments.keys());
   const world = value as World;
   if (typeof (world as Environment).run !== 'function' && !('simulator' in world || 'suite' in world)) {

@@ -5,19 +5,34 @@ import { InputError } from '../core/errors.js';
 import { counted } from '../core/text.js';
 import type { GgufOptions } from '../models/gguf/index.js';
 import { isPostgres } from '../platform/postgres.js';
-import { exportChats, exportGguf, exportSkills, exportText, exportWeights } from '../runs/export.js';
+import {
+  exportChats,
+  exportGguf,
+  exportOnnx,
+  exportSkills,
+  exportText,
+  exportWeights,
+  exportWrapper,
+} from '../runs/export.js';
 import { RunFolder } from '../runs/folder/folder.js';
 import type { CommandContext } from './context.js';
 import { print, printJson } from './terminal.js';
 
 interface ExportFlags {
-  as: 'peft' | 'gguf' | 'skills' | 'instructions' | 'jsonl' | 'code';
+  as: 'peft' | 'gguf' | 'skills' | 'instructions' | 'jsonl' | 'code' | 'onnx' | 'gymnasium';
   out?: string;
   scope?: string;
   minReward?: number;
   precision?: GgufOptions['precision'];
   json?: boolean;
 }
+
+const FILES: Partial<Record<ExportFlags['as'], string>> = {
+  jsonl: 'episodes.jsonl',
+  gguf: 'model.gguf',
+  onnx: 'controller.onnx',
+  gymnasium: 'evolved_reward.py',
+};
 
 export async function exportCommand(path: string, flags: ExportFlags, context: CommandContext): Promise<void> {
   const [{ as, out: given, minReward, precision, json }, { onProgress }] = [flags, context];
@@ -30,7 +45,7 @@ export async function exportCommand(path: string, flags: ExportFlags, context: C
   if (flags.scope !== undefined) throw new InputError(`--scope is for a memory's file or URL, and ${path} is none.`);
   const run = new RunFolder(path);
   const outFor = (name: string): string => resolve(given ?? join(run.path, 'export', name));
-  const out = outFor(as === 'jsonl' ? 'episodes.jsonl' : as === 'gguf' ? 'model.gguf' : as);
+  const out = outFor(FILES[as] ?? as);
   const step = as === 'jsonl' ? undefined : (await run.resultCheckpoint())?.state.spent.steps;
   const report = (result: object, text: string): void => (json ? printJson({ path: out, ...result }) : print(text));
 
@@ -48,6 +63,12 @@ export async function exportCommand(path: string, flags: ExportFlags, context: C
   } else if (as === 'gguf') {
     await exportGguf(run, { out, precision, onProgress });
     report({ step }, `Wrote the whole model to ${out}, from step ${step}`);
+  } else if (as === 'onnx') {
+    await exportOnnx(run, out);
+    report({ step }, `Wrote the controller to ${out}, from step ${step}`);
+  } else if (as === 'gymnasium') {
+    await exportWrapper(run, out);
+    report({ step }, `Wrote the reward to ${out}, from step ${step}. It needs: pip install gymnasium quickjs-ng`);
   } else {
     const written = await exportText(run, as === 'code' ? 'program' : as, outFor);
     const advice = `Read it before you ${as === 'code' ? 'run' : 'use'} it.`;

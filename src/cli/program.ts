@@ -93,9 +93,9 @@ export function createProgram(context: CommandContext): Command {
     .addOption(
       new Option(
         '--as <format>',
-        'weights, a whole model for llama.cpp, Agent Skills, instructions, chat JSONL, or a JavaScript module',
+        'weights, a whole model for llama.cpp, Agent Skills, instructions, chat JSONL, a JavaScript module, a controller, or a reward as a Python wrapper',
       )
-        .choices(['peft', 'gguf', 'skills', 'instructions', 'jsonl', 'code'])
+        .choices(['peft', 'gguf', 'skills', 'instructions', 'jsonl', 'code', 'onnx', 'gymnasium'])
         .makeOptionMandatory(),
     )
     .option('--out <path>', 'where to write (default: export/ in the run folder)')

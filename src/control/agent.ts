@@ -119,10 +119,10 @@ export class Agent {
 
   /** The greedy policy as it is now, without anything that only learning needs. */
   freeze(): StoredController {
-    const { observations, actions, isDiscrete } = this.rule.spaces;
+    const { observations, actions, isDiscrete, ownActions } = this.rule.spaces;
     const graph = this.#machine.frozen('act');
     for (const { values = [] } of graph.nodes) this.#finite('weight', values);
-    return { spaces: { observations, actions, isDiscrete }, graph };
+    return { spaces: { observations, actions, isDiscrete, ...(ownActions && { ownActions }) }, graph };
   }
 
   get state(): AgentState {

@@ -88,6 +88,7 @@ export const spacesSchema: z.ZodType<Spaces> = z.object({
   observations: count,
   actions: count,
   isDiscrete: z.boolean(),
+  ownActions: z.object({ low: z.array(z.number()), high: z.array(z.number()) }).optional(),
 });
 
 const share = z.number().min(0).max(1);

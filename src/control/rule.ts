@@ -1,5 +1,5 @@
 // A learning rule is tensor code and a schedule. It is traced once, and never sees a simulator.
-import type { Simulator } from '../core/simulator.js';
+import type { Bounds, Simulator } from '../core/simulator.js';
 import type { Graph, Size } from './autodiff/graph.js';
 import type { Tensor } from './autodiff/tensor.js';
 import { mapValues, Tracer } from './autodiff/tracer.js';
@@ -12,6 +12,7 @@ export interface Spaces {
   isDiscrete: boolean;
   /** The simulator's own discount, if it has one. */
   discount?: number;
+  ownActions?: Bounds;
 }
 
 export interface Priorities {
@@ -79,12 +80,13 @@ export interface TracedRule {
   graph: Graph;
 }
 
-export function spacesOf({ observations, actions, discount }: Simulator): Spaces {
+export function spacesOf({ observations, actions, discount, ownActions }: Simulator): Spaces {
   return {
     observations,
     actions: actions.choices ?? actions.dials,
     isDiscrete: actions.choices !== undefined,
     discount,
+    ...(ownActions && { ownActions }),
   };
 }
 

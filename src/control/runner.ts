@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { at, mean, range } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { createRandom, deriveSeed, type Random } from '../core/random.js';
-import type { AsyncTrial, ControlAction, Simulator, Transition } from '../core/simulator.js';
+import type { AsyncTrial, Awaitable, ControlAction, Simulator, Transition } from '../core/simulator.js';
 import { type Agent, type Controller, toAction } from './agent.js';
 import type { StoredStep } from './replay-buffer.js';
 
@@ -12,6 +12,14 @@ export interface Start {
   seed: number;
   /** By default, the simulator's first. */
   scene?: string;
+}
+
+/** Goes on at once where there is nothing to wait for. Promises would add a fifth to a step of the quickest simulators. */
+function whenReady<Value, Result>(
+  value: Awaitable<Value>,
+  next: (value: Value) => Awaitable<Result>,
+): Awaitable<Result> {
+  return value instanceof Promise ? value.then(next) : next(value);
 }
 
 /** An episode of a simulator, whose answers are checked and whose steps are counted. */
@@ -51,9 +59,12 @@ export class ControlEpisode {
     return score;
   }
 
-  async step(action: ControlAction): Promise<Transition> {
+  step(action: ControlAction): Awaitable<Transition> {
     this.actions.push(action);
-    const transition = await this.trial.step(Array.isArray(action) ? [...action] : action);
+    return whenReady(this.trial.step(Array.isArray(action) ? [...action] : action), (given) => this.#accept(given));
+  }
+
+  #accept(transition: Transition): Transition {
     const ending = transition?.ending ?? undefined;
     if (!Number.isFinite(transition?.reward) || !(ending === undefined || typeof ending === 'string')) {
       throw this.#wrong(
@@ -80,7 +91,8 @@ export class ControlEpisode {
   /** Plays on to the end, which `afterStep` may watch. */
   async finish(controller: Controller, afterStep?: (episode: this) => unknown): Promise<this> {
     while (!this.isOver) {
-      await this.step(controller(this.observation));
+      const stepping = this.step(controller(this.observation));
+      if (stepping instanceof Promise) await stepping;
       if (afterStep) await afterStep(this);
     }
     return this;
@@ -125,8 +137,13 @@ export async function withEpisodes<Result>(
 }
 
 /** A controller's score from each start. */
-export const scoresOf = (simulator: Simulator, controller: Controller, starts: readonly Start[]): Promise<number[]> =>
-  withEpisodes(simulator, starts, async (episode) => (await episode.finish(controller)).score);
+export const scoresOf = (
+  simulator: Simulator,
+  controller: Controller,
+  starts: readonly Start[],
+  afterStep?: (episode: ControlEpisode) => void,
+): Promise<number[]> =>
+  withEpisodes(simulator, starts, async (episode) => (await episode.finish(controller, afterStep)).score);
 
 const PROBE_STEPS = 20;
 
@@ -200,19 +217,21 @@ export class Runner {
     return this.agent.explore(this.episode.observation, random);
   }
 
-  async take(move: Move, random: Random): Promise<Transition> {
-    const { step, transition } = await this.#move(0, move);
-    this.agent.remember(step, random);
-    return transition;
+  take(move: Move, random: Random): Awaitable<Transition> {
+    return this.#move(0, move, (step) => this.agent.remember(step, random));
   }
 
   /** Takes so many steps in all, shared among the copies. */
   async run(steps: number, random: Random): Promise<void> {
     const { agent, simulator } = this;
-    const { schedule } = agent.rule;
-    const { copies = 1 } = simulator;
+    const { schedule, graph } = agent.rule;
+    // Exploration with state, such as noise that drifts, can follow only one episode.
+    const copies = graph.routines.explore?.updates.length ? 1 : (simulator.copies ?? 1);
     if (copies === 1) {
-      for (let taken = 0; taken < steps; taken++) await this.take({ proposed: this.propose(random) }, random);
+      for (let taken = 0; taken < steps; taken++) {
+        const taking = this.take({ proposed: this.propose(random) }, random);
+        if (taking instanceof Promise) await taking;
+      }
       return;
     }
     this.#episodes.push(...(await Promise.all(range(copies - this.#episodes.length).map(() => this.#begin()))));
@@ -246,7 +265,7 @@ export class Runner {
       const stretch: StoredStep[] = [];
       for (let place = copy; place < steps; place += copies) {
         const proposed = this.agent.explore(at(this.#episodes, copy).observation, random);
-        stretch.push((await this.#move(copy, { proposed })).step);
+        await this.#move(copy, { proposed }, (step) => stretch.push(step));
       }
       if (this.agent.rule.schedule.kind === 'rollout') at(stretch, stretch.length - 1).last = [1];
       return stretch;
@@ -254,27 +273,30 @@ export class Runner {
     return (await Promise.all(stretches)).flat();
   }
 
-  async #move(copy: number, { proposed, takeover, reward }: Move) {
+  #move(copy: number, { proposed, takeover, reward }: Move, keep: (step: StoredStep) => void): Awaitable<Transition> {
     const episode = at(this.#episodes, copy);
     const { observation } = episode;
-    const transition = await episode.step(takeover ?? toAction(this.agent.rule.spaces, proposed));
-    const step: StoredStep = {
-      observation,
-      action: takeover === undefined ? proposed : [takeover].flat(),
-      reward: [reward ? reward(episode) : transition.reward],
-      next: episode.observation,
-      ended: [Number(episode.ending !== undefined)],
-      last: [Number(episode.isOver)],
-      proposed,
-      takenOver: [Number(takeover !== undefined)],
-    };
-    if (episode.isOver) {
-      this.#returns.push(episode.total);
-      this.#lengths.push(episode.actions.length);
-      episode.close();
-      this.#episodes[copy] = await this.#begin();
-    }
-    return { step, transition };
+    return whenReady(episode.step(takeover ?? toAction(this.agent.rule.spaces, proposed)), (transition) => {
+      keep({
+        observation,
+        action: takeover === undefined ? proposed : [takeover].flat(),
+        reward: [reward ? reward(episode) : transition.reward],
+        next: episode.observation,
+        ended: [Number(episode.ending !== undefined)],
+        last: [Number(episode.isOver)],
+        proposed,
+        takenOver: [Number(takeover !== undefined)],
+      });
+      return episode.isOver ? this.#renew(copy).then(() => transition) : transition;
+    });
+  }
+
+  async #renew(copy: number): Promise<void> {
+    const ended = at(this.#episodes, copy);
+    this.#returns.push(ended.total);
+    this.#lengths.push(ended.actions.length);
+    ended.close();
+    this.#episodes[copy] = await this.#begin();
   }
 
   #begin(actions?: ControlAction[]): Promise<ControlEpisode> {

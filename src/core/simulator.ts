@@ -6,6 +6,8 @@ import type { Random } from './random.js';
 /** A discrete action, as the index of one of the `choices`, or a continuous one, as a number from -1 to 1 for each of the `dials`. */
 export type ControlAction = number | number[];
 export type Actions = { choices: number; dials?: undefined } | { dials: number; choices?: undefined };
+/** The least and the most of each part of an action. */
+export type Bounds = Record<'low' | 'high', number[]>;
 /** Named measurements of one step, which a reward program reads. */
 export type Facts = Record<string, number>;
 
@@ -41,7 +43,7 @@ export interface Trial<Action = ControlAction> {
   facts?(): Facts;
 }
 
-type Awaitable<T> = T | Promise<T>;
+export type Awaitable<T> = T | Promise<T>;
 
 /** An episode of a simulator that answers in its own time, such as another process. */
 export interface AsyncTrial<Action = ControlAction> extends Omit<Trial<Action>, 'step' | 'scenery' | 'draw'> {
@@ -84,6 +86,8 @@ export interface Simulator<Action = ControlAction> {
   /** How many numbers `observe()` gives. */
   observations: number;
   actions: Actions;
+  /** What its actions stand for in the program that it drives. An exported controller gives those. */
+  ownActions?: Bounds;
   maxSteps: number;
   /** The worth of a reward one step later, unless a method is given its own. Default 0.99. */
   discount?: number;

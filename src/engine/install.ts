@@ -40,7 +40,7 @@ export function isReady(venv: Venv): boolean {
   return existsSync(readyMarker(venv)) && existsSync(venv.python);
 }
 
-function adviceFor(output: string): string {
+function adviceFor({ name }: Venv, output: string): string {
   if (/No space left|ENOSPC|EDQUOT|quota exceeded|not enough space/i.test(output)) {
     return 'The disk is full. Free some space, or set SEASONED_CACHE and TMPDIR to folders on a larger disk.';
   }
@@ -50,12 +50,15 @@ function adviceFor(output: string): string {
   if (/Retrying|ConnectionError|ProxyError|SSLError|timed out/i.test(output)) {
     return "pip could not reach its package index. Check your connection and pip's proxy settings, then try again.";
   }
+  if (name !== 'engine') return 'Try again, or name a Python of your own that already has these packages.';
   return 'Try again, or set SEASONED_PYTHON to a Python that already has torch, transformers and peft.';
 }
 
 function failure(venv: Venv, output: readonly string[]): RunError {
   const lines = output.map((line) => `  ${line.slice(0, 300)}`).join('\n');
-  return new RunError(`Could not install the ${venv.name} into ${venv.folder}:\n${lines}\n${adviceFor(output.join())}`);
+  return new RunError(
+    `Could not install the ${venv.name} into ${venv.folder}:\n${lines}\n${adviceFor(venv, output.join())}`,
+  );
 }
 
 /** Waits for the right to install `venv`, and returns the release. */
@@ -129,7 +132,7 @@ async function build(venv: Venv, base: string, { env, signal, onProgress }: Inst
 /** Installs `venv` unless it is ready, and returns its interpreter. Safe to interrupt, and to call from many processes. */
 export async function ensureVenv(venv: Venv, options: InstallOptions = {}): Promise<string> {
   if (isReady(venv)) return venv.python;
-  const base = await findBasePython(options);
+  const base = await findBasePython(options, venv.name === 'engine' ? undefined : `Installing the ${venv.name}`);
   try {
     await mkdir(dirname(venv.folder), { recursive: true });
     const release = await lock(venv, options);

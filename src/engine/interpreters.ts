@@ -43,7 +43,7 @@ async function probe(command: string, args: string[], modules: string[], options
 }
 
 /** The first Python on the PATH that can make the engine's virtual environment. */
-export async function findBasePython(options: SearchOptions): Promise<Interpreter> {
+export async function findBasePython(options: SearchOptions, purpose = 'Running a local model'): Promise<Interpreter> {
   const unfit: Probe[] = [];
   for (const [command = '', ...args] of CANDIDATES.map((line) => line.split(' '))) {
     const found = await probe(command, args, ['venv', 'ensurepip'], options).catch(() => undefined);
@@ -60,7 +60,7 @@ export async function findBasePython(options: SearchOptions): Promise<Interprete
   }
   const found = nearest ? `the PATH has only Python ${nearest.version} (${nearest.path})` : 'none is on the PATH';
   throw new RunError(
-    `Running a local model needs Python 3.11 or later, and ${found}. ` +
+    `${purpose} needs Python 3.11 or later, and ${found}. ` +
       'Install it from https://www.python.org/downloads/ or with your package manager.',
   );
 }

@@ -3,11 +3,16 @@ import { existsSync } from 'node:fs';
 import { cp, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
+import { z } from 'zod';
+import { readController } from '../control/stored.js';
 import { chatsOf, isScored } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
+import { resolveSettings } from '../core/settings.js';
+import { fittestReward, readArchive } from '../evolution/archive.js';
 import { type ExportedProgram, fittestOf } from '../evolution/export.js';
+import { sandboxSettings } from '../evolution/program.js';
 import { instructionsSkill, parseInstructions } from '../memory/instructions/files.js';
 import { type Exported, pooled, SKILL_FILE, skillFiles } from '../memory/lessons/skill-folders.js';
 import { type GgufOptions, writeGguf } from '../models/gguf/index.js';
@@ -16,6 +21,9 @@ import { fitToWholeModel } from '../models/local/adapters.js';
 import { ADAPTER_CONFIG } from '../models/local/files.js';
 import { toOpenAiTools } from '../models/tools.js';
 import { claimFolder, makeFolder, makePrivate, namesIn, writeWhole } from '../platform/files.js';
+import { GYM_PREFIX } from '../worlds/gymnasium/index.js';
+import { gymnasiumSettings } from '../worlds/gymnasium/settings.js';
+import { wrapperModule } from '../worlds/gymnasium/wrapper.js';
 import type { RunFolder } from './folder/folder.js';
 import { openCopy } from './memory.js';
 
@@ -24,7 +32,7 @@ async function checkEmpty(folder: string): Promise<void> {
     throw new InputError(`${folder} is not empty. Choose a new folder for --out.`);
 }
 
-export async function writeNew(file: string, text: string | AsyncIterable<string>): Promise<void> {
+export async function writeNew(file: string, text: string | AsyncIterable<string | Uint8Array>): Promise<void> {
   if (existsSync(file)) throw new InputError(`${file} already exists. Choose a new file for --out.`);
   await makeFolder(dirname(file));
   await writeWhole(file, text);
@@ -93,6 +101,33 @@ export async function exportText(run: RunFolder, kind: 'instructions' | 'program
     throw new InputError(`${run.path}, whose result is step ${saved.step}, has no program that worked.`);
   await writeNew(outFor(file), text);
   return { path: outFor(file), policies };
+}
+
+/** Writes the result's controller as an ONNX model. */
+export async function exportOnnx(run: RunFolder, out: string): Promise<void> {
+  const controller = await readController((await run.required('controller')).path);
+  const { toOnnx } = await import('../control/onnx.js');
+  await writeNew(out, Readable.from([toOnnx(controller)]));
+}
+
+/** Writes the fittest reward of a run on a Gymnasium environment, as a Python module with a wrapper. */
+export async function exportWrapper(run: RunFolder, out: string): Promise<void> {
+  const [{ environment, method }, saved] = [await run.readRecord(), await run.saved('population')];
+  if (saved?.of !== 'rewards') throw new InputError(`${run.path} evolved no rewards, as revolve does.`);
+  if (!environment.name.startsWith(GYM_PREFIX)) {
+    throw new InputError(`The reward of ${run.path} is for ${environment.name}, and not Gymnasium. Try --as code.`);
+  }
+  const archive = await readArchive('rewards', dirname(saved.path));
+  const source = archive && fittestReward(archive)?.source;
+  if (!source) throw new InputError(`${run.path}, whose result is step ${saved.step}, has no program that worked.`);
+  const module = await wrapperModule({
+    source,
+    id: environment.name.slice(GYM_PREFIX.length),
+    settings: resolveSettings(gymnasiumSettings, environment.settings, environment.name),
+    facts: z.array(z.string()).catch([]).parse(saved.settings?.facts),
+    megabytes: sandboxSettings.shape.programMegabytes.parse(method.settings.programMegabytes),
+  });
+  await writeNew(out, module);
 }
 
 /** The label goes in the text, where no reader of the file can miss it. */

@@ -22,7 +22,7 @@ import { startOpenAiServer } from '../support/openai-server.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
 import { tinyModel } from '../support/tiny-models.js';
-import { root } from './manuals.js';
+import { blocksOf, read, root } from './manuals.js';
 import { samplesWith } from './sample.js';
 
 const fresh = (): string => join(temporaryTree(), 'run');
@@ -110,6 +110,24 @@ it.each(samplesWith('loadController('))('loads a controller (%s)', async (_, sam
   const { run } = await train({ method: a2c(), environment: cartpole, steps: 1, out: fresh() });
   const setting = { given: { observation: [0, 0, 0, 0] }, swap: { "'runs/NAME'": JSON.stringify(run) } };
   expect([0, 1]).toContain((await sample.run({ ...setting, take: ['action'] })).action);
+});
+
+it.each(samplesWith('Acrobot-v1'))('trains in a Gymnasium environment (%s)', async (_, sample) => {
+  const swap = {
+    'steps: 100': `steps: 1, out: ${JSON.stringify(fresh())}, runSettings: { testTasks: 1, validateEvery: 0 }`,
+  };
+  expect((await sample.run({ swap, take: ['after'] })).after.mean).toBeGreaterThanOrEqual(-500);
+});
+
+it.each(samplesWith('thermostat:'))("trains in a user's own Gymnasium environment (%s)", async (_, sample) => {
+  const [module] = blocksOf(read('docs/guides/gymnasium.md'), 'python');
+  const folder = temporaryTree({ 'thermostat.py': module, 'world.ts': sample.text });
+  const sets = (settings: string): string => settings.replace(/\S+/g, '--set $&');
+  const { after } = await cliJson(folder, 'train dqn gym:thermostat:Thermostat-v0 --steps 5', sets('width=16'));
+  expect(after.mean).toBeGreaterThan(20);
+  const small = sets('children=1 islands=1 trainSteps=600 width=8 workers=1 rematches=0 testTasks=1');
+  const { run } = await cliJson(folder, 'train revolve world.ts --steps 1', small);
+  expect((await learnt(run, 'rewards.json')).individuals[0].formula).toBeLessThan(1);
 });
 
 it.each(samplesWith('function rule('))('trains with a rule (%s)', async (_, sample) => {

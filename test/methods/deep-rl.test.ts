@@ -1,5 +1,6 @@
 import { truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { scoresOf } from '../../src/control/runner.js';
 import { mean } from '../../src/core/arrays.js';
@@ -80,6 +81,32 @@ describe('the standard learners', () => {
 
     truncateSync(join(parts, 'checkpoints', '000004', 'learnt', 'apprentice.bin'), 8);
     await expect(train({ ...options, steps: 5, out: parts })).rejects.toThrow(/apprentice.bin is damaged: it has 8 of/);
+  });
+
+  it('learn from copies of a simulator that answers later, and keep each copy in order', async () => {
+    let [open, most] = [0, 0];
+    const environment = defineSimulator({
+      ...{ name: 'late', observations: 2, actions: { choices: 2 }, maxSteps: 9, repeats: false, copies: 5 },
+      async start(random) {
+        let [steps, first] = [0, 0];
+        const pause = random.int(2) === 0 ? setImmediate : async () => {};
+        most = Math.max(most, ++open);
+        return {
+          observe: () => [Number(steps === 0), steps / 3],
+          async step(action) {
+            await pause();
+            if (steps++ === 0) first = action;
+            // Only a return that stays within its episode can credit the first action.
+            return steps === 3 ? { reward: first, ending: 'paid' } : { reward: 0 };
+          },
+          close: () => void open--,
+        };
+      },
+    });
+    const method = ppo({ width: 8, learningRate: 0.01, rolloutBatches: 4, epochs: 2, traceDecay: 1 });
+    const { run } = await train({ method, environment, steps: 3, out: fresh(), runSettings: { validateEvery: 0 } });
+    expect(metricsOf(run).findLast(({ kind }) => kind === 'train').values.reward).toBeGreaterThan(0.9);
+    expect([open, most]).toEqual([5, 10]);
   });
 
   it('leave a controller that a program can load, and that scores as the run did', async () => {

@@ -1,10 +1,8 @@
 // @module-tag slow
 import { execFileSync } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, it } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
-import { ensureVenv, venvFor } from '../../src/engine/install.js';
 import {
   acrobot,
   acrobotAt,
@@ -15,11 +13,12 @@ import {
   pendulum,
   pendulumAt,
 } from '../../src/worlds/classic-control.js';
+import { pythonWith } from '../../src/worlds/gymnasium/simulator.js';
+import { beside } from './gymnasium/support.js';
 
-const beside = (name: string): string => fileURLToPath(new URL(`gymnasium/${name}`, import.meta.url));
 let python: string;
 beforeAll(async () => {
-  python = await ensureVenv(venvFor('gymnasium', beside('requirements.txt')), {});
+  python = await pythonWith('classic');
 }, 300_000);
 
 const spansOf = (rows: number[][]): number[] =>

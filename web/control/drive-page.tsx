@@ -25,7 +25,7 @@ function Takeover({ run }: { run: string }) {
   const { phase, keys, left } = view;
   return (
     <section class="card padded takeover" aria-label="Takeover" data-phase={phase}>
-      <canvas ref={canvas} role="img" aria-label="The road" />
+      <canvas ref={canvas} role="img" aria-label="The simulator" />
       <div class="stack">
         <p role="status">
           <Badge tone={phase === 'taken over' ? 'good' : phase === 'ready' ? 'warning' : 'plain'}>
@@ -44,7 +44,7 @@ function Takeover({ run }: { run: string }) {
         <dl>
           {Object.entries(keys).flatMap(([code, meaning]) => [
             <dt key={code}>
-              <kbd>{code.replace(/^(Arrow|Key)/, '')}</kbd>
+              <kbd>{code.replace(/^(Arrow|Key|Digit)/, '')}</kbd>
             </dt>,
             <dd key={`${code} does`}>{meaning}</dd>,
           ])}

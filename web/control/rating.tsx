@@ -160,6 +160,7 @@ export function Rater({ run }: { run: string }) {
     ) : null;
   }
   const { round, pair } = shown;
+  const [summary, ...rest] = round.task.split('\n\n');
   return (
     <section class="card padded stack" aria-label="Rating">
       <div class="heading-row">
@@ -173,7 +174,13 @@ export function Rater({ run }: { run: string }) {
         </h2>
         <Segmented label="Speed" value={speed} choices={SPEEDS} onChange={setSpeed} />
       </div>
-      <p class="muted">{round.task}</p>
+      <p class="muted">{summary}</p>
+      {rest.length > 0 && (
+        <details>
+          <summary>More about the task</summary>
+          <pre>{rest.join('\n\n')}</pre>
+        </details>
+      )}
       <Pair
         key={ticket}
         id={ticket}

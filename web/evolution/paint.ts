@@ -4,8 +4,14 @@ import type { Scenery, Shape } from '../../src/core/domain.js';
 const LONGEST_SIDE = 1400;
 const FOR_UNKNOWN_COLOUR = '#888';
 
-function paintShape(pen: CanvasRenderingContext2D, shape: Shape): void {
-  if (shape.kind === 'image') return;
+type Images = ReadonlyMap<Shape, ImageBitmap | undefined>;
+
+function paintShape(pen: CanvasRenderingContext2D, shape: Shape, images: Images): void {
+  if (shape.kind === 'image') {
+    const image = images.get(shape);
+    if (image) pen.drawImage(image, 0, 0, shape.width, shape.height);
+    return;
+  }
   pen.save();
   pen.fillStyle = shape.colour;
   pen.strokeStyle = shape.colour;
@@ -25,7 +31,7 @@ function paintShape(pen: CanvasRenderingContext2D, shape: Shape): void {
   pen.restore();
 }
 
-export function paint(canvas: HTMLCanvasElement, scenery: Scenery, frame: readonly Shape[]): void {
+function paintAll(canvas: HTMLCanvasElement, scenery: Scenery, frame: readonly Shape[], images: Images): void {
   const { follow } = scenery;
   const [width, height] = [follow ?? scenery.width, follow ?? scenery.height];
   const exact = (follow ? LONGEST_SIDE / 2 : LONGEST_SIDE) / Math.max(width, height);
@@ -47,5 +53,35 @@ export function paint(canvas: HTMLCanvasElement, scenery: Scenery, frame: readon
   pen.lineJoin = 'round';
   pen.fillStyle = FOR_UNKNOWN_COLOUR;
   pen.strokeStyle = FOR_UNKNOWN_COLOUR;
-  for (const shape of [...scenery.shapes, ...frame]) paintShape(pen, shape);
+  for (const shape of [...scenery.shapes, ...frame]) paintShape(pen, shape, images);
+}
+
+/** It is decoded from its bytes, so it can name nothing to fetch. One that is damaged is left out. */
+async function decode(png: string): Promise<ImageBitmap | undefined> {
+  try {
+    return await createImageBitmap(new Blob([Uint8Array.from(atob(png), (byte) => byte.charCodeAt(0))]));
+  } catch {
+    return undefined;
+  }
+}
+
+let asked = 0;
+/** The turn of what each canvas shows, so that a frame that was slow to decode does not cover a later one. */
+const shown = new WeakMap<HTMLCanvasElement, number>();
+
+/** The canvas keeps its last picture until any images of this one are ready. */
+export function paint(canvas: HTMLCanvasElement, scenery: Scenery, frame: readonly Shape[]): void {
+  const turn = ++asked;
+  function show(images: Images): void {
+    if (turn > (shown.get(canvas) ?? 0)) {
+      shown.set(canvas, turn);
+      paintAll(canvas, scenery, frame, images);
+    }
+    for (const image of images.values()) image?.close();
+  }
+  const decoding = [...scenery.shapes, ...frame].flatMap((shape) =>
+    shape.kind === 'image' ? decode(shape.png).then((image) => [shape, image] as const) : [],
+  );
+  if (decoding.length === 0) show(new Map());
+  else void Promise.all(decoding).then((images) => show(new Map(images)));
 }

@@ -7,6 +7,7 @@ import type { Tracer } from '../../control/autodiff/tracer.js';
 import { graphSchema as graph, scheduleSchema, spacesSchema as spaces } from '../../control/checks.js';
 import { type Rule, type Spaces, spacesOf, type TracedRule, traceRule } from '../../control/rule.js';
 import { checkRepeats, type Position, Runner, withEpisodes } from '../../control/runner.js';
+import { CONTROL_FORMAT, readController, writeControlFile } from '../../control/stored.js';
 import { at, groupBy, sum } from '../../core/arrays.js';
 import type { Episode } from '../../core/episode.js';
 import { InputError, messageOf } from '../../core/errors.js';
@@ -18,22 +19,15 @@ import { RunFolder } from '../../runs/folder/folder.js';
 import type { Learner, MethodContext } from '../../runs/method.js';
 import type { StartTask } from '../../worlds/define-simulator.js';
 
-const CONTROL_FORMAT = 1;
 export const CONTROLLER = { kind: 'controller', file: 'controller.json' } as const;
 
-export const storedController = z.object({ spaces, graph });
 const fill = z.object({ rows: z.int(), cursor: z.int(), pinned: z.int(), highestPriority: z.number() });
 const storedAgent = z.object({
   rule: z.object({ spaces, graph, schedule: scheduleSchema }),
   state: z.object({ steps: z.int(), updates: z.int(), fill }),
 });
 
-const write = (path: string, content: object): Promise<void> =>
-  writeFile(path, `${JSON.stringify({ format: CONTROL_FORMAT, ...content })}\n`);
-
-export const writeController = (path: string, controller: StoredController): Promise<void> => write(path, controller);
-export const readController = (path: string): Promise<StoredController> =>
-  readVersioned(path, storedController, CONTROL_FORMAT);
+export const writeController = (path: string, controller: StoredController) => writeControlFile(path, controller);
 
 /**
  * Loads the policy that is a run's result, as a function from an observation to an action. It needs Node alone.
@@ -47,7 +41,7 @@ export async function loadController(run: string): Promise<Controller> {
 const AGENT_STEM = 'apprentice';
 
 async function writeAgent(stem: string, { rule, state, arrays }: Agent): Promise<void> {
-  await write(`${stem}.json`, { rule, state });
+  await writeControlFile(`${stem}.json`, { rule, state });
   await writeFile(`${stem}.bin`, arrays.map(bytesOf));
 }
 

@@ -24,6 +24,8 @@ export interface TrainingPlan {
 
 const EPISODES = { checkpoint: 3, final: 10 };
 const STEPS_A_BEAT = 500;
+/** Several episodes are scored side by side. */
+const SCORED_STEPS_A_BEAT = 20;
 
 const normOf = ({ graph }: StoredController): number =>
   Math.sqrt(
@@ -40,7 +42,14 @@ export async function trainRule(
   const [runner, random] = [await Runner.open(simulator, agent, seed), createRandom(seed, 'training')];
   async function scoreOf(stored: StoredController, kind: keyof typeof EPISODES): Promise<number> {
     const starts = range(EPISODES[kind]).map((index) => ({ seed: deriveSeed(seed, kind, index) }));
-    return mean(await scoresOf(simulator, controllerOf(stored), starts));
+    return mean(
+      await scoresOf(
+        simulator,
+        controllerOf(stored),
+        starts,
+        ({ actions }) => actions.length % SCORED_STEPS_A_BEAT || beat(),
+      ),
+    );
   }
   const curves: Training['curves'] = { score: [], weightNorm: [], loss: [], gradNorm: [] };
   for (const checkpoint of range(checkpoints)) {

@@ -16,6 +16,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { StoredController } from '../../control/agent.js';
 import { ControlEpisode } from '../../control/runner.js';
+import { readController } from '../../control/stored.js';
 import { mean, range, sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
@@ -36,14 +37,7 @@ import { feedbackOn } from '../../evolution/preferences.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
 import type { Proposer } from '../../evolution/proposers.js';
 import { defineMethod, type Learner, type MethodContext, type Step } from '../../runs/method.js';
-import {
-  CONTROLLER,
-  readController,
-  scoreController,
-  scoredOnly,
-  simulatorFor,
-  writeController,
-} from '../deep-rl/learner.js';
+import { CONTROLLER, scoreController, scoredOnly, simulatorFor, writeController } from '../deep-rl/learner.js';
 import { discountOf } from '../deep-rl/settings.js';
 import {
   breedingPrompt,
@@ -92,7 +86,10 @@ async function designOf(simulator: Simulator, { fitness }: SearchSettings): Prom
   const { trial } = await ControlEpisode.begin(simulator, { seed: 0 });
   trial.close?.();
   const judged = {
-    formula: [design?.fitness, '`rewardDesign.fitness`, or --set fitness=people'],
+    formula: [
+      design?.fitness,
+      `${simulator.settings ? 'a `scoreRange`, or ' : ''}\`rewardDesign.fitness\`, or --set fitness=people`,
+    ],
     simulated: [design?.opinion, '`rewardDesign.opinion`, for a simulated rater'],
     people: [trial.scenery && trial.draw, 'scenery() and draw(), for people to watch'],
   } as const;
@@ -234,6 +231,7 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
 
   const learner = searchLearner(context, {
     kind: 'rewards',
+    programSettings: { facts: Object.keys(design.facts) },
     archive,
     repairPrompt: variant.ownReward ? undefined : prompts.repair,
     artifacts: [CONTROLLER],

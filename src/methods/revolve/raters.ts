@@ -4,6 +4,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { storedController } from '../../control/stored.js';
 import { warnOnce } from '../../core/progress.js';
 import type { Random } from '../../core/random.js';
 import { type Archives, membersOf, rewardResult } from '../../evolution/archive.js';
@@ -18,7 +19,6 @@ import {
   writeForRating,
 } from '../../human/ratings.js';
 import type { MethodContext } from '../../runs/method.js';
-import { storedController } from '../deep-rl/learner.js';
 import type { Trained } from './training.js';
 
 const POLL_MS = 500;

@@ -33,6 +33,7 @@ export interface Trained {
   clips?: Clip[];
 }
 
+const STEPS_A_BEAT = 20;
 const TRACE_POINTS = 10;
 const MOST_COMPONENTS = 32;
 const amount = z.number().min(-1e9).max(1e9);
@@ -105,6 +106,8 @@ async function measure(controller: StoredController, seed: number, { worlds, set
     await episode.finish(act, async () => {
       facts.push({ ...trial.facts?.() });
       frames.push(await picture());
+      // Episodes are played side by side, so the first to end may take as long as all of them.
+      if (facts.length % STEPS_A_BEAT === 0) beat();
     });
     beat();
     return { facts, score: episode.score, clip: scenery && { scenery, frames, ending: episode.ending } };

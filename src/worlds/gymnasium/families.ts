@@ -91,8 +91,25 @@ export function familyOf(id: string): Omit<Family, 'ids'> {
   return FAMILIES.find(({ ids }) => ids.test(id.replace(/^.*:/, ''))) ?? { extra: 'classic' };
 }
 
-/** The module that registers an extra's environments, where Gymnasium does not. */
-export const moduleOf = (extra: Extra): string | undefined => FAMILIES.find((one) => one.extra === extra)?.module;
+interface Making {
+  extra?: Extra;
+  kwargs?: object;
+  wrappers?: (string | [name: string, keywords: object])[];
+  maxSteps?: number;
+}
+
+/** All that Python needs to make an environment. */
+export function requestOf(id: string, making: Making) {
+  const family = familyOf(id);
+  const { extra = family.extra, kwargs = {}, wrappers = family.wrappers ?? [], maxSteps } = making;
+  return {
+    id,
+    imports: [FAMILIES.find((one) => one.extra === extra)?.module ?? []].flat(),
+    kwargs,
+    maxSteps,
+    wrappers: wrappers.map((wrapper) => (typeof wrapper === 'string' ? [wrapper, {}] : wrapper)),
+  };
+}
 
 /** The keys 1 to 9 take the first nine actions. */
 export function digitKeys(choices: number): Keys {

@@ -28,10 +28,9 @@ export function gymnasium(
     return [key, value === undefined ? shape : shape.default(value)];
   });
   const settings = z.object(Object.fromEntries(shapes)) as Schema as Schema<GivenSettings, GymnasiumSettings>;
-  // With no function that a worker thread needs, the name and the settings say all.
   const hooks = { score, advise, keyboard, rewardDesign };
-  const loadedFrom =
-    fileUrlOf(file) ?? (score || rewardDesign?.fitness || rewardDesign?.opinion ? undefined : import.meta.url);
+  // Without these, a worker thread needs only the name and the settings.
+  const loadedFrom = fileUrlOf(file) ?? (score || rewardDesign ? undefined : import.meta.url);
   const simulator: SimulatorSource = {
     name,
     file: loadedFrom,

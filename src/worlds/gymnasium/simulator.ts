@@ -2,11 +2,11 @@
 import { at, mean, range } from '../../core/arrays.js';
 import type { Shape } from '../../core/domain.js';
 import { InputError } from '../../core/errors.js';
-import { createRandom } from '../../core/random.js';
-import type { AsyncTrial, ControlAction, Facts, OpenContext, Simulator } from '../../core/simulator.js';
+import { createRandom, type Random } from '../../core/random.js';
+import type { AsyncTrial, Bounds, ControlAction, Facts, OpenContext, Simulator } from '../../core/simulator.js';
 import { ensureVenv, venvFor } from '../../engine/install.js';
 import { Bridge, PythonError } from './bridge.js';
-import { digitKeys, type Extra, familyOf, type Keys, moduleOf, requirementsOf } from './families.js';
+import { digitKeys, type Extra, familyOf, type Keys, requestOf, requirementsOf } from './families.js';
 import { factsOf, rewardDesignOf, type StepAnswer } from './reward-design.js';
 import type { GymnasiumHooks, GymnasiumSettings } from './settings.js';
 
@@ -19,7 +19,7 @@ interface Opening extends OpenContext {
 /** What Python tells of an environment. */
 interface Description {
   observations: number;
-  actions: { choices: number; first: number } | { low: number[]; high: number[] };
+  actions: Bounds & { choices?: number };
   /** The names of the numbers in a step's `info`. */
   info: string[];
   maxSteps: number | null;
@@ -34,25 +34,20 @@ const RANDOM_EPISODES = 5;
 
 /** The interpreter that has an extra's packages, which are installed on first use. */
 export function pythonWith(extra: Extra, options: Omit<OpenContext, 'settings'> = {}): Promise<string> {
-  return ensureVenv(venvFor(`gymnasium-${extra}`, requirementsOf(extra)), options);
+  return ensureVenv(
+    { ...venvFor(`gymnasium-${extra}`, requirementsOf(extra)), name: `packages of Gymnasium (${extra})` },
+    options,
+  );
 }
 
 async function startPython({ id, name, settings, onProgress, signal }: Opening) {
-  const family = familyOf(id);
-  const { extra = family.extra, kwargs = {}, wrappers = family.wrappers ?? [], maxSteps } = settings;
+  const { extra = familyOf(id).extra } = settings;
   const own = settings.python ?? (process.env.SEASONED_GYM_PYTHON || undefined);
   const bridge = new Bridge(own ?? (await pythonWith(extra, { onProgress, signal })), name);
-  const request = {
-    id,
-    kwargs,
-    maxSteps,
-    imports: [moduleOf(extra) ?? []].flat(),
-    wrappers: wrappers.map((wrapper) => (typeof wrapper === 'string' ? [wrapper, {}] : wrapper)),
-  };
   const stop = (): void => void bridge.close();
   signal?.addEventListener('abort', stop);
   try {
-    return { bridge, description: await bridge.call<Description>('open', request) };
+    return { bridge, description: await bridge.call<Description>('open', requestOf(id, settings)) };
   } catch (error) {
     await bridge.close();
     signal?.throwIfAborted();
@@ -63,15 +58,19 @@ async function startPython({ id, name, settings, onProgress, signal }: Opening) 
       ? `Install what it lacks into ${own}.`
       : 'If it needs a package that Seasoned does not install, set `python` to an interpreter that has it.';
     const needsAdvice = error.isMissing || (!own && /doesn't exist\.$|not found/.test(error.reason));
-    throw new InputError(`Cannot open ${name}. ${error.reason.replace(/(?<![.?])$/, '.')}${needsAdvice ? ` ${advice}` : ''}`);
+    throw new InputError(
+      `Cannot open ${name}. ${error.reason.replace(/(?<![.?])$/, '.')}${needsAdvice ? ` ${advice}` : ''}`,
+    );
   } finally {
     signal?.removeEventListener('abort', stop);
   }
 }
 
+export const resetSeedOf = (random: Random): number => random.int(2 ** 31);
+
 /** Our actions count from 0, or run from -1 to 1, whatever the environment's do. */
 function actionFor(actions: Description['actions'], action: ControlAction): ControlAction {
-  if ('choices' in actions) return actions.first + (action as number);
+  if (actions.choices) return at(actions.low, 0) + (action as number);
   return (action as number[]).map((share, place) => {
     const [low, high] = [at(actions.low, place), at(actions.high, place)];
     return low + ((share + 1) / 2) * (high - low);
@@ -82,15 +81,17 @@ function actionFor(actions: Description['actions'], action: ControlAction): Cont
 function starter(bridge: Bridge, description: Description, hooks: GymnasiumHooks, keyboard: Keys | undefined) {
   const { actions, info, renders } = description;
   const { score, advise } = hooks;
+  const names = [...info, ...Object.keys(hooks.rewardDesign?.facts ?? {})];
   const free: number[] = [];
   let made = 0;
 
   return async (seed: number): Promise<AsyncTrial> => {
     const copy = free.pop() ?? made++;
     let latest = await bridge.call<StepAnswer>('reset', copy, seed);
-    let taken: ControlAction = 'choices' in actions ? 0 : actions.low.map(() => 0);
-    const facts = (): Facts => factsOf(latest, taken, info);
+    let taken: ControlAction = actions.choices ? 0 : actions.low.map(() => 0);
+    const facts = (): Facts => factsOf(latest, taken, names);
     const history: Facts[] = [];
+    let isClosed = false;
     const frame = () => bridge.call<{ width: number; height: number; png: string }>('render', copy);
     return {
       observe: () => latest[0],
@@ -110,7 +111,10 @@ function starter(bridge: Bridge, description: Description, hooks: GymnasiumHooks
         scenery: () => frame().then(({ width, height }) => ({ width, height, shapes: [] })),
         draw: async (): Promise<Shape[]> => [{ kind: 'image', ...(await frame()) }],
       }),
-      close: () => void free.push(copy),
+      close() {
+        if (!isClosed) free.push(copy);
+        isClosed = true;
+      },
     };
   };
 }
@@ -126,7 +130,7 @@ async function measureRange(
     const [trial, random] = [await begin(seed), createRandom('random policy', seed)];
     let total = 0;
     for (let steps = 0, isOver = false; steps < maxSteps && !isOver; steps++) {
-      const action = 'choices' in actions ? random.int(actions.choices) : actions.low.map(() => 2 * random() - 1);
+      const action = actions.choices ? random.int(actions.choices) : actions.low.map(() => 2 * random() - 1);
       const { reward, ending, truncated } = await trial.step(action);
       [total, isOver] = [total + reward, Boolean(ending || truncated)];
     }
@@ -137,12 +141,12 @@ async function measureRange(
   return low < threshold ? [low, threshold] : undefined;
 }
 
-function keyboardOf(id: string, { actions }: Description, given: Keys | undefined): Keys | undefined {
-  if (!('choices' in actions)) return undefined;
+function keyboardOf(id: string, { actions: { choices } }: Description, given: Keys | undefined): Keys | undefined {
+  if (!choices) return undefined;
   const known = familyOf(id).keyboard;
   // A wrapper or a keyword may have changed the actions.
-  const fits = known && Object.values(known.keys).every(([action]) => action < actions.choices);
-  return given ?? (fits ? known : digitKeys(actions.choices));
+  const fits = known && Object.values(known.keys).every(([action]) => action < choices);
+  return given ?? (fits ? known : digitKeys(choices));
 }
 
 export async function openGymnasium(opening: Opening, hooks: GymnasiumHooks): Promise<Simulator> {
@@ -150,10 +154,8 @@ export async function openGymnasium(opening: Opening, hooks: GymnasiumHooks): Pr
   const { bridge, description } = await startPython(opening);
   try {
     const { observations, manual, info, framesASecond } = description;
-    const actions =
-      'choices' in description.actions
-        ? { choices: description.actions.choices }
-        : { dials: description.actions.low.length };
+    const { choices, low, high } = description.actions;
+    const actions = choices ? { choices } : { dials: low.length };
     const maxSteps = settings.maxSteps ?? description.maxSteps ?? USUAL_MAX_STEPS;
     const keyboard = keyboardOf(id, description, hooks.keyboard);
     const begin = starter(bridge, description, hooks, keyboard);
@@ -168,11 +170,12 @@ export async function openGymnasium(opening: Opening, hooks: GymnasiumHooks): Pr
       settings: { ...settings, scoreRange },
       observations,
       actions,
+      ownActions: { low, high },
       maxSteps,
       scoreRange,
       repeats: false,
       copies: settings.copies,
-      start: (random) => begin(random.int(2 ** 31)),
+      start: (random) => begin(resetSeedOf(random)),
       keyboard: keyboard && {
         keys: Object.fromEntries(Object.entries(keyboard.keys).map(([key, [, meaning]]) => [key, meaning])),
         stepSeconds: keyboard.stepSeconds ?? 1 / (framesASecond || 10),

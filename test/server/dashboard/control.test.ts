@@ -1,7 +1,7 @@
 // A person's part in a run, played by Chromium: a takeover, and a rating.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Browser } from 'playwright-core';
+import type { Browser, Locator } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { findChromium, launchChromium } from '../../../scripts/lib/chromium.js';
 import { defineSimulator, driving, iddqn, revolve, train } from '../../../src/index.js';
@@ -9,6 +9,7 @@ import { readAgent } from '../../../src/methods/deep-rl/learner.js';
 import { learnt } from '../../control/support.js';
 import { scriptedModel } from '../../support/scripted-model.js';
 import { temporaryTree } from '../../support/temporary-tree.js';
+import { toy } from '../../worlds/gymnasium/support.js';
 import { MARKUP, startUi } from './runs.js';
 
 const eventually = <T>(read: () => T | Promise<T>) => expect.poll(read, { timeout: 60_000, interval: 50 });
@@ -102,6 +103,32 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     expect(beforeRestart.some(({ action }) => action !== null)).toBe(true);
     // Full lock to the right, with the throttle off.
     expect(stored.slice(-12).some(({ action }) => action === 0)).toBe(true);
+  });
+
+  it("sees a Gymnasium environment's frames, to drive it and to rate it", { tags: 'slow' }, async () => {
+    const folder = temporaryTree();
+    const colourOf = (canvas: Locator) => () =>
+      canvas.evaluate((element: HTMLCanvasElement) => [
+        ...element.getContext('2d').getImageData(9, 9, 1, 1).data.slice(0, 2),
+      ]);
+    const method = iddqn({ driver: 'keyboard', width: 8, stepLength: 200, takeoverSteps: 3, horizon: 0 });
+    const driven = stoppable({ method, environment: toy(), steps: 1, out: join(folder, 'driven') });
+    await driven.waiting();
+    const { page } = await open(folder, 'Drive');
+    await eventually(colourOf(page.getByRole('img', { name: 'The simulator' }))).toEqual([200, 100]);
+    await page.keyboard.down('Digit3');
+    await page.keyboard.press('Enter');
+    await driven.result;
+    expect(readFileSync(join(folder, 'driven/inbox/takeovers.jsonl'), 'utf8').match(/"action":2/g)).toHaveLength(3);
+
+    const small = { children: 2, islands: 1, trainSteps: 20, learnAfter: 10, width: 8, workers: 1 };
+    const rating = revolve({ ...small, fitness: 'people', pairs: 1 });
+    const rated = stoppable({ method: rating, environment: toy(), steps: 1, out: join(folder, 'rated') });
+    await rated.waiting();
+    const { page: rater } = await open(join(folder, 'rated'), 'Rewards');
+    await eventually(colourOf(rater.getByRole('img', { name: 'Start 1, left' }))).toEqual([200, 100]);
+    await rater.getByRole('button', { name: 'Left is better' }).click();
+    expect((await learnt((await rated.result).run, 'rewards.json')).ratings).toHaveLength(1);
   });
 
   it('rates pairs, one while the run is down, and they decide fitness and reach the prompt', {
