@@ -6,7 +6,17 @@ import lunarLander from '../examples/lunar-lander.js';
 import { withEpisodes } from '../src/control/runner.js';
 import { at, mean } from '../src/core/arrays.js';
 import { createRandom } from '../src/core/random.js';
-import { cloning, dqfd, dqn, driving, hgDagger, iddqn, type Method, type TrainResult } from '../src/index.js';
+import {
+  cloning,
+  defineSimulator,
+  dqfd,
+  dqn,
+  driving,
+  hgDagger,
+  iddqn,
+  type Method,
+  type TrainResult,
+} from '../src/index.js';
 import { driverSettings, simulatedDriver } from '../src/methods/iddqn/drivers.js';
 import { startsOf } from '../src/worlds/define-simulator.js';
 import { cellFlags, type Grid, openGrid } from './lib/cells.js';
@@ -29,7 +39,16 @@ const WORLDS = {
     alone: { copies: 1 },
     delays: [8, 16],
   },
-  driving: { environment: driving, steps: 20, takeoverSteps: 1000, windows: {}, horizon: 4, alone: {}, delays: [1, 2] },
+  driving: {
+    // As a domain, it would be given its test starts again when it is being tuned.
+    environment: defineSimulator(driving.simulator),
+    steps: 20,
+    takeoverSteps: 1000,
+    windows: {},
+    horizon: 4,
+    alone: {},
+    delays: [1, 2],
+  },
 };
 type World = (typeof WORLDS)[keyof typeof WORLDS];
 const ERRORS = [0.25, 0.5];
