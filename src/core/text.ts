@@ -20,6 +20,9 @@ export function fill(template: string, values: Readonly<Record<string, string | 
 
 export const oneLine = (text: string): string => text.replace(/\s+/g, ' ').trim();
 
+/** For a search in either case. A sigma is the same letter wherever it stands in a word. */
+export const folded = (text: string): string => text.toLowerCase().replaceAll('ς', 'σ');
+
 /** Never cuts a surrogate pair in two. */
 export function clip(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, Math.max(length - 1, 0)).replace(/[\ud800-\udbff]$/, '')}…`;

@@ -22,6 +22,8 @@ export interface Context {
   deadlineMs: number;
   pending: Pending;
   redact(text: string): Promise<string>;
+  /** The same for text that replaces `stored`. The default redactor leaves alone what that had. */
+  redactEdit(text: string, stored: string | undefined): Promise<string>;
   /** Tells `onError`, and never throws. */
   report(error: unknown): void;
   now(): number;
@@ -38,3 +40,10 @@ export async function checkRedactor({ store, own }: Context, known?: Guards): Pr
       'Do this from code that opens the memory with that function.',
   );
 }
+
+/** A process with another embedder can keep a correction, and leaves its lesson to one that has the store's. */
+export const hasStoresEmbedder = ({ store, embeddings }: Context): Promise<boolean> =>
+  store.checkEmbedder({ embedder: embeddings.name }).then(
+    () => true,
+    () => false,
+  );

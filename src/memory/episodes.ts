@@ -1,7 +1,7 @@
 // The life of a recall: it is made, then recorded and rewarded in either order, and then it teaches or expires.
 
 import type { z } from 'zod';
-import { type Context, checkRedactor, cleanText } from './context.js';
+import { type Context, checkRedactor, cleanText, hasStoresEmbedder } from './context.js';
 import type { inputs } from './input.js';
 import type { LessonWriter } from './lessons/writer.js';
 import { PendingRecall, resultOf } from './recall.js';
@@ -61,7 +61,9 @@ export class Episodes {
       if (given.feedback?.trim() || given.correct) await checkRedactor(this.context);
       const feedback = given.feedback?.trim() ? await clean(given.feedback) : undefined;
       const correction = await cleanCorrection(given.correct, clean);
-      const outcome = { reward, feedback, correction, claim: this.writer.claim() };
+      const claim =
+        correction !== undefined && (await hasStoresEmbedder(this.context)) ? this.writer.claim() : undefined;
+      const outcome = { reward, feedback, correction, claim };
       const { isDue, job } = await store.reward({ target, ...outcome, settings, now: now() });
       if (job) await this.writer.writeNow(job);
       if (isDue) void this.writer.run();

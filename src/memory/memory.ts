@@ -66,7 +66,7 @@ function targetOf(given: ForgetTarget): { scope?: string; id?: string; unit?: st
 
 /** Checks every call's input, and hands the work on. */
 export function createMemory(context: Context): Memory {
-  const { store, embeddings, settings, pending, redact, now } = context;
+  const { store, embeddings, settings, pending, redactEdit, now } = context;
   const writer = new LessonWriter(context);
   const episodes = new Episodes(context, writer);
   let closing: Promise<void> | undefined;
@@ -114,13 +114,15 @@ export function createMemory(context: Context): Memory {
       store.history({ id: entryId(id), ...check(inputs.scoped, options, 'The options of history') }),
     ),
     edit: method(async (id, changes) => {
-      const { scope, pinned, ...given } = check(inputs.edit, changes, 'The changes');
+      const { scope, pinned, replaces, ...given } = check(inputs.edit, changes, 'The changes');
       if (given.intent ?? given.lesson) await checkRedactor(context);
-      const [text, lesson] = await Promise.all([given.intent, given.lesson].map((value) => value && redact(value)));
+      const [old] = await store.listEntries({ scope, id: entryId(id) });
+      const text = given.intent && (await redactEdit(given.intent, old?.intent));
+      const lesson = given.lesson && (await redactEdit(given.lesson, old?.lesson));
       if ((text ?? lesson ?? pinned) === undefined)
         throw new InputError('Give a new `intent` or `lesson`, or `pinned`.');
       const intent = text === undefined ? undefined : { text, embedding: await embeddings.one(text) };
-      return store.editEntry({ scope, id: entryId(id), intent, lesson, pinned, now: now() });
+      return store.editEntry({ scope, id, intent, lesson, pinned, replaces, now: now() });
     }),
     forget: method((target) => forget(context, targetOf(target))),
     rewind: method((given, options = {}) => {

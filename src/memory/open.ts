@@ -22,9 +22,11 @@ function reporterOf({ onError = warn }: MemoryOptions): (error: unknown) => void
   return (error) => void tell(error).catch(warn);
 }
 
-function redactorOf({ redact = defaultRedact }: MemoryOptions): (text: string) => Promise<string> {
-  return async (text) => {
-    const redacted = redact ? await paced(() => (redact === defaultRedact ? redactInTurns : redact)(text)) : text;
+function redactorOf({ redact = defaultRedact }: MemoryOptions): (text: string, stored?: string) => Promise<string> {
+  return async (text, stored) => {
+    checkLength('A task, lesson or feedback', [{ content: text }]);
+    if (!redact) return text;
+    const redacted = await paced(() => (redact === defaultRedact ? redactInTurns(text, stored) : redact(text)));
     if (typeof redacted !== 'string') throw new InputError('`redact` must return the text that may be kept.');
     return redacted;
   };
@@ -51,10 +53,8 @@ async function open(options: MemoryOptions, notesWriter: boolean): Promise<Memor
     render: options.render ?? renderBlock,
     deadlineMs: options.deadlineMs ?? DEADLINE_MS,
     pending: new Pending(report),
-    async redact(text: string) {
-      checkLength('A task, lesson or feedback', [{ content: text }]);
-      return redact(text);
-    },
+    redact: (text: string) => redact(text),
+    redactEdit: redact,
     report,
     now: options.now ?? Date.now,
   };

@@ -4,7 +4,7 @@ import { at, groupBy } from '../core/arrays.js';
 import { abridge, oneLine } from '../core/text.js';
 import type { Advice } from './choices.js';
 import { DAY_MS } from './store/retention.js';
-import type { RecalledEntry, SearchResult } from './types.js';
+import type { Entry, RecalledEntry, SearchResult } from './types.js';
 
 /** `advice` is a line on the task's choices. A caller's own block is not given it, as the caller has the suggestion. */
 export type Render = (entries: readonly RecalledEntry[], advice?: string) => string;
@@ -27,6 +27,15 @@ const inert = (text: string): string =>
 
 const timeOf = ({ createdAt }: RecalledEntry): number => Date.parse(createdAt);
 
+function noteText({ intent, lesson }: Pick<Entry, 'intent' | 'lesson'>): string {
+  const task = inert(abridge(oneLine(intent), SHOWN_INTENT_CHARACTERS)) || '(a similar one)';
+  return `Earlier task: ${task}\n${inert(lesson) || '(empty)'}\n`;
+}
+
+/** Whether guidance shows an entry: as a note of the block, or else as a lesson in a method's own words. */
+export const showsEntry = (guidance: string, entry: Entry): boolean =>
+  guidance.includes(guidance.includes(OPENING) ? noteText(entry) : entry.lesson.trim());
+
 /** Notes may contradict each other, so those for one task come newest first, and notes of different days are dated. */
 export const renderBlock: Render = (entries, advice) => {
   const times = entries.map(timeOf);
@@ -34,11 +43,7 @@ export const renderBlock: Render = (entries, advice) => {
   const byTask = [...groupBy(entries, (entry) => entry.intent.trim() || entry).values()];
   const notes = byTask
     .flatMap((same) => same.toSorted((left, right) => timeOf(right) - timeOf(left)))
-    .map(({ intent, lesson, createdAt }) => {
-      const task = inert(abridge(oneLine(intent), SHOWN_INTENT_CHARACTERS)) || '(a similar one)';
-      const date = isDated ? `Noted: ${createdAt.slice(0, 10)}\n` : '';
-      return `\n${date}Earlier task: ${task}\n${inert(lesson) || '(empty)'}\n`;
-    });
+    .map((entry) => `\n${isDated ? `Noted: ${entry.createdAt.slice(0, 10)}\n` : ''}${noteText(entry)}`);
   return OPENING + notes.join('') + (advice ? `\n${inert(advice)}\n` : '') + CLOSING;
 };
 

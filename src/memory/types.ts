@@ -192,12 +192,22 @@ export interface RewardOptions {
 export interface ListOptions extends ScopeFilter {
   /** Only the entries that this unit is shown whole, or with null the owner. Default: everybody's. */
   shownTo?: string | null;
-  /** Only entries whose intent or lesson has this text, with ASCII letters in either case. */
-  containing?: string;
+  /** Only the entry with this id. */
+  id?: string;
+  /** Only entries whose intent or lesson has this text, or each of these, in either case. */
+  containing?: string | readonly string[];
   /** Default "oldest". */
   order?: 'oldest' | 'newest' | 'most-useful' | 'least-useful';
   limit?: number;
   offset?: number;
+}
+
+export interface EntryChanges extends Scoped {
+  intent?: string;
+  lesson?: string;
+  pinned?: boolean;
+  /** The lesson as you read it. If somebody has changed it since, the edit is refused. */
+  replaces?: string;
 }
 
 /** One entry; everything from one unit (in every scope, unless one is named); or a whole scope. */
@@ -330,7 +340,7 @@ export interface Memory {
   /** An entry's outcomes, oldest first. */
   history(id: string, options?: Scoped): Promise<EntryOutcome[]>;
   /** Changes an entry's text or pins it, and keeps its utility. Either brings a retired entry back. */
-  edit(id: string, changes: Scoped & { intent?: string; lesson?: string; pinned?: boolean }): Promise<Entry>;
+  edit(id: string, changes: EntryChanges): Promise<Entry>;
   /** Erases for good, and says how much. */
   forget(target: ForgetTarget): Promise<Erased>;
   /** Takes back what a scope has learnt since a date, as in `rewind('2026-03-01', { scope: 'support' })`. */

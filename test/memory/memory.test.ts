@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { at, range } from '../../src/core/arrays.js';
 import { InputError, type Memory, openMemory } from '../../src/memory/index.js';
 import { estimateTokens } from '../../src/memory/render.js';
-import { collect, episode, open, temporaryFile } from './support.js';
+import { collect, episode, open, stores, temporaryFile } from './support.js';
 import { wordEmbedder } from './word-embedder.js';
 
 const TASK = 'refund a damaged order';
@@ -297,6 +297,17 @@ test('wrong input is refused with its cause', async () => {
   }
 });
 
+test('redacts only what an edit adds, and refuses one that was made from an older lesson', async () => {
+  const url = await stores.shared();
+  const lesson = 'Mail help@example.com.';
+  const { id } = await (await open({ url, redact: false })).add({ intent: 'Help', lesson });
+  const memory = await open({ url });
+  const edited = await memory.edit(id, { lesson: `${lesson} Not ann@example.com.`, replaces: lesson });
+  expect(edited.lesson).toBe(`${lesson} Not [email].`);
+  await expect(memory.edit(id, { lesson: 'Call.', replaces: lesson })).rejects.toThrow('changed since you read it');
+  expect(await memory.list({ id })).toEqual([edited]);
+});
+
 test('lists the entries that contain a text, taken literally and in either case', async () => {
   const memory = await open();
   await memory.add({ intent: 'Refund', lesson: 'Say "sorry"\nthen pay 100%' });
@@ -304,4 +315,8 @@ test('lists the entries that contain a text, taken literally and in either case'
   const found = async (containing: string) => (await memory.list({ containing })).map(({ intent }) => intent).join();
   const texts = ['REFUND', 'track', '"sorry"\nthen', '%', '\\', ''];
   expect(await Promise.all(texts.map(found))).toEqual(['Refund', 'Parcel', 'Refund', 'Refund', '', 'Refund,Parcel']);
+  await memory.add({ intent: 'Ärger auf der STRAßE', lesson: 'ΟΔΟΣ, öde' });
+  const searches = ['ärger', 'straße', 'οδος', ['ÖDE', 'Ärger'], ['ärger', 'track']];
+  const counts = await Promise.all(searches.map(async (containing) => (await memory.list({ containing })).length));
+  expect(counts).toEqual([1, 1, 1, 1, 0]);
 });

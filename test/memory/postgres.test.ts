@@ -146,7 +146,7 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', { tags: 'slow' }, () => {
     await client.query('ROLLBACK');
     expect(await (await open({ url })).list()).toHaveLength(1);
     await prepareSchema(client, 'it', next);
-    await expect(open({ url })).rejects.toThrow(/has schema 3.*Upgrade/);
+    await expect(open({ url })).rejects.toThrow(new RegExp(`has schema ${next.length}.*Upgrade`));
 
     const foreign = await server.newDatabase();
     await sql(foreign, 'CREATE SCHEMA seasoned; CREATE TABLE seasoned.spices ()');

@@ -5,13 +5,14 @@ import { maskEscapes, quotesFor, type Rule, rules } from './redaction.js';
 /** How far back a rule may look for a label, and a refused match be searched again. */
 const CONTEXT = 48;
 
-function apply({ kind, pattern, accepts }: Rule, text: string, masked: string): string {
+function apply({ kind, pattern, accepts }: Rule, text: string, masked: string, stored: string): string {
   const quoteAt = quotesFor(masked);
   let [result, copied] = ['', 0];
   pattern.lastIndex = 0;
   for (let match = pattern.exec(masked); match; match = pattern.exec(masked)) {
     const [start, end] = match.indices?.groups?.value ?? [match.index, pattern.lastIndex];
     if (accepts?.(masked.slice(start, end), masked.slice(Math.max(start - CONTEXT, 0), start)) ?? true) {
+      if (stored.includes(text.slice(start, end))) continue;
       const quote = quoteAt(start);
       result += `${text.slice(copied, start)}${quote}[${kind}]${quote}`;
       copied = end;
@@ -25,11 +26,13 @@ function apply({ kind, pattern, accepts }: Rule, text: string, masked: string): 
 interface Redacting {
   text: string;
   masked: string;
+  /** What the store holds already, which it would be no use to hide. */
+  stored: string;
 }
 
 function step(state: Redacting, rule: Rule): Redacting {
-  const text = apply(rule, state.text, state.masked);
-  return text === state.text ? state : { text, masked: maskEscapes(text) };
+  const text = apply(rule, state.text, state.masked, state.stored);
+  return text === state.text ? state : { ...state, text, masked: maskEscapes(text) };
 }
 
 /**
@@ -39,15 +42,16 @@ function step(state: Redacting, rule: Rule): Redacting {
  * @example
  * redact('Write to ann@example.com'); // 'Write to [email]'
  */
-export const redact = (text: string): string => rules.reduce(step, { text, masked: maskEscapes(text) }).text;
+export const redact = (text: string): string =>
+  rules.reduce(step, { text, masked: maskEscapes(text), stored: '' }).text;
 
 /** Shorter text takes about a millisecond. */
 const LONG_TEXT = 10_000;
 
-/** The same, but a long text does not stall the event loop. */
-export async function redactInTurns(text: string): Promise<string> {
-  if (text.length < LONG_TEXT) return redact(text);
-  let state = { text, masked: maskEscapes(text) };
+/** The same, but a long text does not stall the event loop, and a value that `stored` has is left as it is. */
+export async function redactInTurns(text: string, stored = ''): Promise<string> {
+  let state = { text, masked: maskEscapes(text), stored };
+  if (text.length < LONG_TEXT) return rules.reduce(step, state).text;
   for (const rule of rules) state = await paced(() => step(state, rule));
   return state.text;
 }

@@ -305,6 +305,27 @@ export interface Summary extends Omit<MemoryReport, 'memory' | 'control' | 'lift
   record?: TrackRecord;
 }
 
+/** A reply that was no success, while its text is kept. */
+export interface Failure {
+  id: string;
+  at: number;
+  reward: number;
+  version: string;
+  task: string;
+  reply?: Message;
+  choices?: string[];
+  feedback?: string;
+  correction?: Correction;
+}
+
+/** How a scope has fared. Times are in milliseconds since 1970. */
+export interface Timeline {
+  /** The mean rewards of consecutive recalls, each placed at the last of them. */
+  rewards: { at: number; mean: number; count: number }[];
+  /** Each time that a version went live, oldest first. */
+  releases: { at: number; id: string; isRollBack: boolean }[];
+}
+
 export interface RetireQuery
   extends Moment,
     Pick<NearestQuery, 'embedding' | 'threshold'>,
@@ -343,6 +364,7 @@ export interface Store extends VersionStore {
       id: string;
       lesson?: string;
       pinned?: boolean;
+      replaces?: string;
       intent?: { text: string; embedding: Embedding };
     } & Moment,
   ): Promise<Entry>;
@@ -384,7 +406,7 @@ export interface Store extends VersionStore {
   record(query: Moment & Recorded & { scope?: string; id: string }): Promise<boolean>;
   /** A correction's lesson is claimed at once, if the caller may write it. */
   reward(
-    query: Learning & Pick<ChatDraft, 'reward' | 'feedback' | 'correction'> & { target: RecallTarget; claim: Claim },
+    query: Learning & Pick<ChatDraft, 'reward' | 'feedback' | 'correction'> & { target: RecallTarget; claim?: Claim },
   ): Promise<{ isDue: boolean; job?: LessonJob }>;
   /** Retires what a correction contradicts, and returns the digest of the answer that it took to be the wrong one. */
   retire(query: RetireQuery): Promise<string | undefined>;
@@ -405,6 +427,13 @@ export interface Store extends VersionStore {
   /** Drops a batch of expired recalls and old transcripts, and says whether more may remain. */
   sweep(query: Moment & { leap: number | undefined }): Promise<boolean>;
   summary(query: Moment & { scope: string | undefined; limit: number; since?: number }): Promise<Summary>;
+  timeline(query: { scope: string }): Promise<Timeline>;
+  /** Newest first. */
+  failures(
+    query: Moment & Pick<Reader, 'successReward'> & { scope: string; id?: string; limit: number },
+  ): Promise<Failure[]>;
+  /** Those with entries, rewards or versions. */
+  scopesInUse(): Promise<string[]>;
   /** To a new file, or to a server that holds no memory yet. */
   copyTo(target: { path: string } | { url: string }): Promise<void>;
   close(): Promise<void>;

@@ -119,6 +119,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE lineage (scope ${NAME}, version ${NAME}, unit ${NAME}, PRIMARY KEY (unit, scope, version));
   CREATE INDEX lineage_by_version ON lineage (scope, version);
   `,
+  'ALTER TABLE versions ADD releases text;',
 ];
 
 interface Found {

@@ -44,7 +44,8 @@ function tablesOf(client: ClientBase, name: string): Tables {
       return () => found;
     },
     list: '(SELECT json_array_elements_text(?))',
-    contains: (column, parameter) => `strpos(lower(unpacked(${column})), lower(${parameter})) > 0`,
+    unpacked: (column) => `unpacked(${column})`,
+    contains: (text, part) => `strpos(${text}, ${part}) > 0`,
     lastKey: (table) => db.number(`SELECT pg_sequence_last_value(${SEQUENCE})`, table),
     continueAfter: (table, key) => db.run(`SELECT setval(${SEQUENCE}, ?2)`, table, Math.max(key, 1)),
   };

@@ -1,5 +1,6 @@
 // Adding, changing and removing entries, with the vectors and wordings that go with them.
 
+import { InputError } from '../../../core/errors.js';
 import { worthOf } from '../../evidence.js';
 import { audienceOf, sharingOfEdit } from '../../privacy/sharing.js';
 import type { Entry } from '../../types.js';
@@ -129,9 +130,11 @@ export async function addEntry(db: Tables, { draft, now }: Query<'addEntry'>): P
 }
 
 export async function editEntry(db: Tables, query: Query<'editEntry'>): Promise<Entry> {
-  const { scope, id, intent, lesson, pinned, now } = query;
+  const { scope, id, intent, lesson, pinned, replaces, now } = query;
   const row = await namedEntryRow(db, scope, id);
   const old = entryOf(row);
+  if (replaces !== undefined && replaces !== old.lesson)
+    throw new InputError('The lesson has been changed since you read it, so your edit was not saved.');
   await db.run('UPDATE entries SET pinned = ? WHERE key = ?', Number(pinned ?? row.pinned), row.key);
   await reinstate(db, row, intent?.embedding);
   const isKept = lesson === undefined || lesson === old.lesson || (old.source.kind === 'added' && !old.source.unit);

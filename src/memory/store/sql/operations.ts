@@ -6,6 +6,7 @@ import * as entries from './entries.js';
 import * as erasure from './erasure.js';
 import * as guards from './guards.js';
 import * as lessons from './lessons.js';
+import * as monitoring from './monitoring.js';
 import { nearest, survey } from './nearest.js';
 import * as reading from './reading.js';
 import * as recalls from './recalls.js';
@@ -86,6 +87,9 @@ export function operationsOf(transactions: Transactions): Omit<Store, 'copyTo' |
         : { entries: 0, recalls: 0 },
     sweep: async (query) => (await read(erasure.needsSweep)(query)) && write(erasure.sweep)(query),
     summary: read(reading.summary),
+    timeline: read(monitoring.timeline),
+    failures: read(monitoring.failures),
+    scopesInUse: () => transactions.read(monitoring.scopesInUse),
     versions: read(versions.versions),
     versionFiles: read(versions.versionFiles),
     advanceCanary: async (query) =>

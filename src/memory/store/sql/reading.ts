@@ -1,5 +1,6 @@
 // The queries behind lists, exports and the report.
 import type { Message } from '../../../core/model.js';
+import { folded } from '../../../core/text.js';
 import type { Draw } from '../../lift.js';
 import { audienceOfUnit, EVERYONE } from '../../privacy/sharing.js';
 import type { Correction, Entry, EntryOutcome, ListOptions } from '../../types.js';
@@ -14,7 +15,7 @@ import {
   trackRecordOf,
 } from './rows.js';
 import { sharingIn } from './sharing.js';
-import { type Query, type Result, type Tables, unpack } from './tables.js';
+import { type Query, type Result, type Tables, unpack, type Value } from './tables.js';
 
 const ORDERS = {
   oldest: 'e.key',
@@ -23,14 +24,32 @@ const ORDERS = {
   'least-useful': 'utility, outcomes DESC, e.key',
 };
 
+/** A database may know the case of ASCII letters alone, so it is told that of the other letters that are looked for. */
+function holding({ dialect }: Tables, part: string, bind: (value: Value) => string): string {
+  const wanted = folded(part);
+  const forms = [...new Set([...part, ...wanted.toUpperCase(), ...wanted.toUpperCase().toLowerCase()])];
+  const swaps = forms
+    .filter((letter) => letter > '\x7f' && folded(letter) !== letter)
+    .map((letter) => `${bind(letter)}, ${bind(folded(letter))}`);
+  const textOf = (column: string): string =>
+    swaps.reduce((text, swap) => `replace(${text}, ${swap})`, `lower(${dialect.unpacked(column)})`);
+  const parameter = bind(wanted);
+  return `(${['intent', 'lesson'].map((column) => dialect.contains(textOf(column), parameter)).join(' OR ')})`;
+}
+
 export async function listEntries(db: Tables, query: ListOptions & { minOutcomes?: number }): Promise<Entry[]> {
-  const { scope, shownTo, containing = '', minOutcomes = 0 } = query;
+  const { scope, id, shownTo, containing = [], minOutcomes = 0 } = query;
   const { order = 'oldest', limit = Number.MAX_SAFE_INTEGER, offset = 0 } = query;
-  const sql = `${SELECT_ENTRIES} WHERE ${inScope('s.name', scope)} AND outcomes >= ?2
-    AND (?5 = '' OR ${db.dialect.contains('intent', '?5')} OR ${db.dialect.contains('lesson', '?5')})
-    AND (?6 = '' OR audience IN (?6, '${EVERYONE}')) ORDER BY ${ORDERS[order]} LIMIT ?3 OFFSET ?4`;
-  const audience = shownTo === undefined ? '' : audienceOfUnit(shownTo ?? undefined);
-  return (await db.all<EntryRow>(sql, scope ?? null, minOutcomes, limit, offset, containing, audience)).map(entryOf);
+  const values: Value[] = [scope ?? null, minOutcomes, limit, offset];
+  const bind = (value: Value): string => `?${values.push(value)}`;
+  const conditions = [
+    `${inScope('s.name', scope)} AND outcomes >= ?2`,
+    ...(id === undefined ? [] : [`id = ${bind(id)}`]),
+    ...(shownTo === undefined ? [] : [`audience IN (${bind(audienceOfUnit(shownTo ?? undefined))}, '${EVERYONE}')`]),
+    ...[containing].flat().flatMap((part) => (part === '' ? [] : holding(db, part, bind))),
+  ];
+  const sql = `${SELECT_ENTRIES} WHERE ${conditions.join(' AND ')} ORDER BY ${ORDERS[order]} LIMIT ?3 OFFSET ?4`;
+  return (await db.all<EntryRow>(sql, ...values)).map(entryOf);
 }
 
 async function historyOf(db: Tables, entry: number): Promise<EntryOutcome[]> {

@@ -211,6 +211,7 @@ export async function reward(db: Tables, { target, ...outcome }: Query<'reward'>
     if (isLate && own.correction === undefined) continue;
     isDue = (await rewardOne(db, row, own, turns, isLate)) || isDue;
   }
-  const isUrgent = last && isDue && outcome.correction !== undefined && (await mayWrite(db, outcome.claim));
-  return { isDue, job: isUrgent ? (await claimRecalls(db, [last.key], outcome.claim))[0] : undefined };
+  const { claim } = outcome;
+  const isUrgent = last && isDue && outcome.correction !== undefined && claim && (await mayWrite(db, claim));
+  return { isDue, job: isUrgent ? (await claimRecalls(db, [last.key], claim))[0] : undefined };
 }

@@ -26,9 +26,9 @@ const PART_BYTES = 2 ** 20;
 const KEYS_AT_A_TIME = 500;
 
 /** The recalls that still have their text, and that no rewind took back. The first condition is that of an index. */
-const KEPT = 'FROM recalls WHERE wipe_at IS NOT NULL AND scope = ?1 AND wipe_at + 0 > ?2 AND rewound IS NULL';
+export const KEPT = 'FROM recalls WHERE wipe_at IS NOT NULL AND scope = ?1 AND wipe_at + 0 > ?2 AND rewound IS NULL';
 /** An index's condition too, so that a few ratings are found without reading a flood of unrated replies. */
-const RATED = '(correction IS NOT NULL OR reward IS NOT NULL)';
+export const RATED = '(correction IS NOT NULL OR reward IS NOT NULL)';
 const withOutcome = (unrated: boolean): string =>
   `(correction IS NOT NULL OR transcript IS NOT NULL)${unrated ? '' : ` AND ${RATED}`}`;
 

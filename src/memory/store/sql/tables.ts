@@ -48,8 +48,9 @@ export interface Dialect {
   remnants?: { add(name: string): void; has(name: string | undefined): boolean };
   /** What follows `IN` for one parameter that is a JSON list of texts. */
   list: string;
-  /** An SQL condition: a packed column holds a parameter's text, in any case. */
-  contains(column: string, parameter: string): string;
+  /** The SQL for a packed column's text, and for the condition that one text holds another. */
+  unpacked(column: string): string;
+  contains(text: string, part: string): string;
   lastKey(table: KeyedTable): Awaitable<number>;
   continueAfter(table: KeyedTable, key: number): Awaitable<unknown>;
 }

@@ -5,7 +5,7 @@ import { type Evidence, liftIn, summaryOf } from '../../versions/gate.js';
 import type { CanaryTerms, StoredVersion } from '../../versions/store.js';
 import { BASE, FATES, type Fate, type Version, type VersionStatus } from '../../versions/types.js';
 import { inScope } from './rows.js';
-import { type Query, type Result, type Tables, unpack, VERSION_FILES } from './tables.js';
+import { pack, type Query, type Result, type Tables, unpack, VERSION_FILES } from './tables.js';
 
 export interface VersionRow {
   scope: string;
@@ -25,6 +25,13 @@ export interface VersionRow {
   artifact: string | null;
   offline: string | null;
   trial: string | null;
+  releases: string | null;
+}
+
+/** A time that a version went live. `decided_at` cannot say, as it moves on when the version retires. */
+export interface Release {
+  at: number;
+  isRollBack: boolean;
 }
 
 /** A canary as far as it has come. `cursor` is the key of the last draw in its evidence. */
@@ -38,7 +45,7 @@ export interface Trial {
 
 /** All but `round`, which is long. */
 const SELECT_VERSIONS = `SELECT scope, id, number, parent, kind, status, share, created_at, decided_at, fate, forgotten,
-  read_to, trained_to, trained_on, artifact, offline, trial FROM versions`;
+  read_to, trained_to, trained_on, artifact, offline, trial, releases FROM versions`;
 
 /** How many adapters are kept besides those in service: for a roll-back, and for a look at what failed. */
 const KEPT = { retired: 2, rejected: 1 };
@@ -139,6 +146,9 @@ export async function makeLive(
   if (live?.id !== row.id) {
     if (live) await move(db, live, undone ? 'rejected' : 'retired', undone ?? live.fate, now);
     await move(db, row, 'live', fate, now);
+    const release: Release = { at: Math.round(now), isRollBack: undone !== undefined };
+    const releases = [...(unpack<Release[] | undefined>(row.releases) ?? []), release];
+    await db.run('UPDATE versions SET releases = ? WHERE scope = ? AND id = ?', pack(releases), row.scope, row.id);
   }
   // Only now, or the version that goes live could be pruned on its way.
   await prune(db, row.scope);

@@ -156,6 +156,8 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE kept AS SELECT * FROM entries; DELETE FROM entries; INSERT INTO entries SELECT * FROM kept; DROP TABLE kept;
   CREATE TABLE kept AS SELECT * FROM recalls; DELETE FROM recalls; INSERT INTO recalls SELECT * FROM kept; DROP TABLE kept;
   `,
+  // The JSON of the times that each version went live.
+  'ALTER TABLE versions ADD releases TEXT',
 ];
 
 function versionOf(db: Database, latest: number): number {

@@ -30,7 +30,8 @@ function dialectOf(db: Database): Dialect {
       has: (name) => db.number('SELECT count(*) FROM remnants WHERE digest IN (?, ?)', digestOf(name), IN_THE_LOG) > 0,
     },
     list: '(SELECT value FROM json_each(?))',
-    contains: (column, parameter) => `instr(lower(${column} ->> '$'), lower(${parameter}))`,
+    unpacked: (column) => `${column} ->> '$'`,
+    contains: (text, part) => `instr(${text}, ${part})`,
     lastKey: (table) => db.number('SELECT seq FROM sqlite_sequence WHERE name = ?', table),
     continueAfter(table, key) {
       db.run('DELETE FROM sqlite_sequence WHERE name = ?', table);
