@@ -10,6 +10,7 @@ import { unzip } from 'node:zlib';
 import { getRequestListener } from '@hono/node-server';
 import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
+import { html } from 'hono/html';
 import { HTTPException } from 'hono/http-exception';
 import { secureHeaders } from 'hono/secure-headers';
 import { codeOf, InputError, messageOf } from '../core/errors.js';
@@ -54,16 +55,31 @@ function whyNot(error: unknown, host: string, port: number): unknown {
   return isForeign ? new InputError(`${host} is not an address of this machine. Correct --host.`) : error;
 }
 
-/** Serves `routes` behind the guard. Every error is answered as `{ error: { message } }`, as OpenAI's clients expect. */
+/** An error as a person sees it, who has opened an address. */
+function errorPage(status: number, message: string) {
+  const signIn = html`<p>Open the link that the server printed when it started, or give its token here.</p>
+    <form action="./"><input name="token" type="password" aria-label="Token" required autofocus> <button>Open</button></form>`;
+  return html`<!doctype html><html lang="en"><title>Seasoned</title>
+    <meta name="viewport" content="width=device-width, initial-scale=1"><meta name="color-scheme" content="light dark">
+    <body style="font: 1rem/1.5 system-ui, sans-serif; max-width: 30rem; margin: 15vh auto; padding: 1rem">
+    <h1>${status === 401 ? 'Seasoned needs its token' : 'This cannot be shown'}</h1>
+    ${status === 401 ? signIn : html`<p>${message}</p>`}</body></html>`;
+}
+
+/** Serves `routes` behind the guard. A program gets each error as `{ error: { message } }`, as OpenAI's clients expect. */
 export async function listen(routes: Hono, options: ListenOptions): Promise<Listening> {
   const { host = '127.0.0.1', port, maxBodyBytes, watch, onError } = options;
   checkAccess({ ...options, host });
   const made = options.makeToken && options.token === undefined ? randomBytes(24).toString('hex') : undefined;
   const access = { ...options, host, token: options.token ?? made };
 
-  function answer(error: unknown, context: Context): Response {
+  function answer(error: unknown, context: Context): Response | Promise<Response> {
     const status = error instanceof HTTPException ? error.status : error instanceof InputError ? 400 : 500;
     if (status === 500) onError?.(error);
+    // Some HTTP libraries ask for HTML too, but only a browser asks for XHTML next.
+    const isPerson =
+      context.req.method === 'GET' && context.req.header('accept')?.startsWith('text/html,application/xhtml');
+    if (isPerson) return context.html(errorPage(status, messageOf(error)), status);
     return context.json({ error: { message: messageOf(error) } }, status);
   }
   const tooLarge = (): never => {

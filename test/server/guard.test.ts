@@ -86,3 +86,33 @@ it('does not start beyond loopback without a token, with a short one, or on a po
   await expect(start({ token: 'short' })).rejects.toThrow(/at least 16/);
   await expect(start({ port: Number(new URL((await start()).url).port) })).rejects.toThrow(/in use/);
 });
+
+it('takes a token with signs in it, pasted into the address or encoded', async () => {
+  const signs = 'a+b/c&d%e=of-some-length';
+  const { ask } = await start({ token: signs });
+  const tries = [signs, encodeURIComponent(signs), signs.replace('+', '-')];
+  expect(await Promise.all(tries.map(async (given) => (await ask({}, `/?token=${given}`)).status))).toEqual([
+    302, 302, 401,
+  ]);
+});
+
+it('answers to an allowed name with a port, and to pages of that port alone', async () => {
+  const { ask } = await start({ allowHost: ['Mine.example:8443', 'plain.example:443'], token });
+  const tries = [
+    { host: 'mine.example:8443', origin: 'https://mine.example:8443' },
+    { origin: 'https://mine.example:8443' },
+    { origin: 'https://plain.example' },
+    { origin: 'https://mine.example:9000' },
+    { origin: 'https://mine.example' },
+  ];
+  const answers = await Promise.all(tries.map((headers) => ask({ ...headers, authorization: `Bearer ${token}` })));
+  expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, 403, 403]);
+  await expect(start({ allowHost: ['https://mine.example'], token })).rejects.toThrow('takes a name or name:port');
+});
+
+it('gives a browser its errors as a page, in which text stays text', async () => {
+  const { ask } = await start({ token });
+  const accept = 'text/html,application/xhtml+xml,*/*;q=0.8';
+  expect(await ask({ accept })).toMatchObject({ status: 401, body: expect.stringContaining('<input name="token"') });
+  expect((await ask({ accept, authorization: `Bearer ${token}` }, '/%3Cb%3E')).body).toContain('&lt;b&gt;');
+});
