@@ -88,7 +88,7 @@ const scenery: z.ZodType<Scenery> = z.object({
 /** The fields of anything that the dashboard plays. */
 export const pictures = { scenery, frames: z.array(z.array(shape)) };
 
-/** A line of `replays.jsonl` is the first episode of a payoff. */
+/** A line of `replays.jsonl` is a payoff's first defeat, or else its first episode. */
 export const replaySchema = z.object({
   policy: z.string(),
   builder: z.string(),

@@ -37,6 +37,13 @@ function programOf(id: string, source: string, candidate?: Candidate): Program {
   return { id, generation, parent, parents: parent ? [parent] : [], source, errors };
 }
 
+/** The episodes behind one payoff. */
+interface Cell {
+  policy: Program;
+  builder: Program;
+  plays: Play[];
+}
+
 /** The two archives, and the zero-sum game between them. Each payoff is measured once, on seeds that picked nothing. */
 export class Game {
   readonly #columns = new Map<string, Promise<(Built & Round)[]>>();
@@ -64,9 +71,11 @@ export class Game {
   async addPolicy(source: string, candidate?: Candidate): Promise<Program> {
     const { policies, builders, payoffs } = this.archive;
     const policy = programOf(`P${policies.length}`, source, candidate);
-    payoffs.push(await Promise.all(builders.map((builder) => this.#payoff(policy, builder))));
+    const row = await Promise.all(builders.map((builder) => this.#play(policy, builder)));
+    payoffs.push(row.map(({ plays }) => successOf(plays)));
     policies.push(policy);
-    if (builders.length > 0) await this.#solve([policy]);
+    if (builders.length > 0) await this.#solve();
+    await this.#record(row, policy);
     return policy;
   }
 
@@ -75,10 +84,11 @@ export class Game {
     const { policies, builders, payoffs } = this.archive;
     const builder = programOf(`L${builders.length}`, source, candidate);
     const difficulty = mean((await this.#column(builder)).map(({ solution }) => solution));
-    const column = await Promise.all(policies.map((policy) => this.#payoff(policy, builder)));
-    for (const [index, row] of payoffs.entries()) row.push(at(column, index));
+    const column = await Promise.all(policies.map((policy) => this.#play(policy, builder)));
+    for (const [index, row] of payoffs.entries()) row.push(successOf(at(column, index).plays));
     builders.push({ ...builder, difficulty });
-    await this.#solve([...new Set([at(policies, 0), this.bestOnNewest()])]);
+    await this.#solve();
+    await this.#record(column, this.bestOnNewest());
     return builder;
   }
 
@@ -121,20 +131,25 @@ export class Game {
     return levels;
   }
 
-  async #payoff(policy: Program, builder: Program): Promise<number> {
-    return successOf(await this.parts.arena.play(policy.source, await this.#column(builder)));
+  async #play(policy: Program, builder: Program): Promise<Cell> {
+    return { policy, builder, plays: await this.parts.arena.play(policy.source, await this.#column(builder)) };
   }
 
-  /** Solves the game again, and records replays of some policies on the newest builder. */
-  async #solve(replayed: readonly Program[]): Promise<void> {
-    const { arena, agent, folder } = this.parts;
+  async #solve(): Promise<void> {
+    const { agent } = this.parts;
     const { rows, columns } = await solveGame(this.archive.payoffs);
     this.archive.mixture = agent === 'equilibrium' ? rows : weightsOf(agent, rows.length);
     this.archive.builderMixture = columns;
-    const round = at(await this.#column(this.newestBuilder), 0);
-    for (const { id, source } of replayed) {
-      const replay = await arena.replay(source, round);
-      const stored: StoredReplay | undefined = replay && { policy: id, builder: this.newestBuilder.id, ...replay };
+  }
+
+  /** Records each cell's first defeat. Of the cells with none, only `featured` on the newest builder gets a replay. */
+  async #record(cells: readonly Cell[], featured: Program): Promise<void> {
+    const { arena, folder } = this.parts;
+    for (const { policy, builder, plays } of cells) {
+      const lost = plays.findIndex(({ won }) => !won);
+      if (lost === -1 && (policy.id !== featured.id || builder.id !== this.newestBuilder.id)) continue;
+      const replay = await arena.replay(policy.source, at(await this.#column(builder), Math.max(lost, 0)));
+      const stored: StoredReplay | undefined = replay && { policy: policy.id, builder: builder.id, ...replay };
       if (stored) await appendFile(join(folder, FILES.replays), `${JSON.stringify(stored)}\n`);
     }
   }
