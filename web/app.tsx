@@ -1,20 +1,22 @@
 // The app's frame: its tabs, and the page that the address names.
 import type { ComponentChildren } from 'preact';
-import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
+import { useErrorBoundary, useRef } from 'preact/hooks';
 import { messageOf } from '../src/core/errors.js';
 import type { Overview } from '../src/server/dashboard/api.js';
 import { DrivePage } from './control/drive-page.js';
+import { InboxPage } from './control/inbox-page.js';
 import { RewardsPage, RulesPage } from './control/population-pages.js';
 import { EpisodePage } from './episodes/episode-page.js';
 import { EpisodesPage } from './episodes/episodes-page.js';
 import { EvolutionPage } from './evolution/evolution-page.js';
 import { Loading, Notice } from './lib/elements.js';
-import { hrefOf, pageOf, type Route, useRoute } from './lib/route.js';
-import { useApi } from './lib/server.js';
+import { useArrival } from './lib/place.js';
+import { hrefOf, type Page, runsOn, useRoute } from './lib/route.js';
+import { POLL_MS, useApi } from './lib/server.js';
+import { LivePage } from './live/live-page.js';
 import { MemoryPage } from './memory/memory-page.js';
 import { RunsPage } from './runs/runs-page.js';
 
-const POLL_MS = 2000;
 const PAGES = {
   runs: RunsPage,
   episodes: EpisodesPage,
@@ -23,6 +25,8 @@ const PAGES = {
   rewards: RewardsPage,
   rules: RulesPage,
   drive: DrivePage,
+  inbox: InboxPage,
+  live: LivePage,
   memory: MemoryPage,
 };
 const TABS = [
@@ -32,6 +36,8 @@ const TABS = [
   ['rewards', 'Rewards'],
   ['rules', 'Rules'],
   ['drive', 'Drive'],
+  ['inbox', 'Inbox'],
+  ['live', 'Live'],
   ['memory', 'Memory'],
 ] as const;
 
@@ -40,28 +46,21 @@ function Contained({ children }: { children: ComponentChildren }) {
   return error ? <Notice tone="bad">This page cannot be shown: {messageOf(error)}</Notice> : children;
 }
 
-/** A new page takes the focus, as it would after a real navigation. */
-function useFocusOnArrival({ page, params }: Route) {
-  const main = useRef<HTMLElement>(null);
-  const place = page === 'episode' ? String(params) : page;
-  const previous = useRef(place);
-  useEffect(() => {
-    if (previous.current === place) return;
-    previous.current = place;
-    main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }, [place]);
-  return main;
+function isOffered(page: Page, overview: Overview | undefined): boolean {
+  if (['runs', 'episodes', 'memory'].includes(page)) return true;
+  if (!overview) return false;
+  return page === 'live' ? overview.memories.some(({ run }) => !run) : runsOn(overview, page).length > 0;
 }
 
 export function App() {
   const route = useRoute();
   const { data: overview, error } = useApi<Overview>('overview', {}, { everyMs: POLL_MS });
-  const main = useFocusOnArrival(route);
-  const Page = PAGES[route.page];
+  const main = useArrival(route);
+  const Shown = PAGES[route.page];
   const current = route.page === 'episode' ? 'episodes' : route.page;
-  const inUse = overview?.groups.flatMap(({ runs }) => runs.map(pageOf)) ?? [];
-  const tabs = TABS.filter(([page]) => ['runs', 'episodes', 'memory', ...inUse].includes(page));
+  const tabs = TABS.filter(([page]) => isOffered(page, overview));
+  // A tab leads back to the view that was left there.
+  const views = useRef(new Map<Page, URLSearchParams>()).current.set(route.page, route.params);
   return (
     <>
       <header class="masthead">
@@ -71,7 +70,11 @@ export function App() {
         </a>
         <nav aria-label="Pages">
           {tabs.map(([page, label]) => (
-            <a key={page} href={hrefOf(page)} aria-current={page === current ? 'page' : undefined}>
+            <a
+              key={page}
+              href={hrefOf(page, {}, page === route.page ? undefined : views.get(page))}
+              aria-current={page === current ? 'page' : undefined}
+            >
               {label}
             </a>
           ))}
@@ -82,7 +85,7 @@ export function App() {
         {!overview && !error && <Loading />}
         {overview && (
           <Contained key={route.page}>
-            <Page overview={overview} route={route} />
+            <Shown overview={overview} route={route} />
           </Contained>
         )}
       </main>

@@ -58,6 +58,8 @@ export interface Episode extends Omit<Outcome, 'reward'> {
   sample: number;
   /** What the method ran it for. */
   role: string;
+  /** In an evaluation that scores a method in several ways, which of them it is for. */
+  way?: string;
   /** One call that the method made itself, such as for a reflection. Its reward is whatever the method gave it. */
   aside?: true;
   /** The episode that led to it: a reflection's attempt, or a retry's reflection. */
@@ -142,4 +144,20 @@ export function chatsOf(calls: readonly Exchange[]): Message[][] {
     chats.push(chatOf(call));
   }
   return chats;
+}
+
+/** What the model read besides the environment's words. Guidance goes in the system message, or the first or last user's. */
+export function guidanceIn({ messages, sent = messages }: ModelCall): string[] {
+  const isUser = ({ role }: Message): boolean => role === 'user';
+  const isSystem = ({ role }: Message): boolean => role === 'system';
+  const placesIn = (chat: readonly Message[]) => [chat.find(isSystem), chat.find(isUser), chat.findLast(isUser)];
+  const written = placesIn(messages);
+  const additions = placesIn(sent).flatMap((read, place) => {
+    const content = written[place]?.content ?? '';
+    // A note may quote the very task that follows it.
+    const start = read?.content.startsWith(content) ? 0 : (read?.content.lastIndexOf(content) ?? -1);
+    if (!read || start === -1) return read && isSystem(read) ? [read.content] : [];
+    return [read.content.slice(0, start).trim(), read.content.slice(start + content.length).trim()];
+  });
+  return [...new Set(additions)].filter((text) => text !== '');
 }

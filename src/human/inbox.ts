@@ -14,6 +14,8 @@ import { PRIVATE_FOLDER, writeWhole } from '../platform/files.js';
 
 export const MANUAL = 'manual';
 
+export const [PROMPT, REPLY] = ['.prompt.md', '.reply.md'];
+
 export interface Inbox {
   folder: string;
   /** Told when the first reply is awaited, and when the last has come. */
@@ -58,7 +60,7 @@ function promptFor({ messages, choices = [], seed }: GenerateRequest) {
 export function refusalWarner(writer: string | undefined, onProgress: OnProgress | undefined): OnRefusal | undefined {
   if (writer !== MANUAL) return undefined;
   return (reason, request) => {
-    const reply = request ? `The reply ${promptFor(request).name}.reply.md` : 'The last reply, or a line of it,';
+    const reply = request ? `The reply ${promptFor(request).name}${REPLY}` : 'The last reply, or a line of it,';
     onProgress?.({ kind: 'warning', message: `${reply} was refused. ${reason}` });
   };
 }
@@ -98,13 +100,16 @@ export function manualModel({ folder, onWaiting, onProgress, signal, pollMs = 50
   }
 
   async function ask(name: string, prompt: string): Promise<string> {
-    const files = [`${name}.reply.md`, `${name}.prompt.md`] as const;
+    const files = [name + REPLY, name + PROMPT] as const;
     if (existsSync(join(answered, files[0]))) return readText(join(answered, files[0]));
     const [replyFile, promptFile] = [join(folder, files[0]), join(folder, files[1])];
     await writeWhole(promptFile, prompt);
     try {
       await count(1);
-      onProgress?.({ kind: 'note', message: `Waiting. Answer ${promptFile} in ${files[0]}, beside it.` });
+      onProgress?.({
+        kind: 'note',
+        message: `Waiting. Answer ${promptFile} in ${files[0]}, beside it, or in \`seasoned ui\`.`,
+      });
       const text = await settledText(replyFile);
       await mkdir(answered, PRIVATE_FOLDER);
       for (const file of files.toReversed()) {

@@ -14,17 +14,18 @@ export const TAKEOVER_ADDRESS = 'wheel.json';
 const ADDRESS_FORMAT = 1;
 const ANSWER_MS = 30_000;
 
-/** `go` starts or goes on with a window. `episode` names the scenery that the page already has. */
+/** `go` starts or goes on with a window, and `leave` ends the person's part. `episode` names the scenery that the page already has. */
 export const keyStateSchema = z.object({
   held: z.array(z.string().max(40)).max(20),
   go: z.boolean().optional(),
+  leave: z.boolean().optional(),
   episode: z.number().optional(),
 });
 export type KeyState = z.output<typeof keyStateSchema>;
 
 export interface TakeoverView {
-  /** While it is `training`, the agent is alone and runs at full speed. */
-  phase: 'training' | 'ready' | 'watching' | 'taken over';
+  /** While it is `training`, the agent is alone and runs at full speed. Once it is `over`, it stays alone. */
+  phase: 'training' | 'ready' | 'watching' | 'taken over' | 'over';
   keys: Record<string, string>;
   episode?: number;
   scenery?: Scenery;

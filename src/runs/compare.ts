@@ -52,16 +52,33 @@ function armKey({ path, record }: Run): string {
   return JSON.stringify([what, fixedSettingsOf(record), budget]);
 }
 
-function versus(runs: readonly Run[], first: readonly Run[]): Score | undefined {
+/** Why two arms have no paired difference. */
+export type Unpaired = 'other tasks' | 'unfinished' | 'imagined' | 'other seeds';
+
+function versus(runs: readonly Run[], first: readonly Run[]): Score | Unpaired {
   const [one, other] = [at(runs, 0).record, at(first, 0).record];
-  if (!one.after || !other.after || !haveSameTasks(one.environment, other.environment, 'test')) return;
-  if (one.after.imagined !== other.after.imagined) return;
+  if (!haveSameTasks(one.environment, other.environment, 'test')) return 'other tasks';
+  if (!one.after || !other.after || [...runs, ...first].some(({ record }) => !record.after)) return 'unfinished';
+  if (one.after.imagined !== other.after.imagined) return 'imagined';
   const bySeed = new Map(first.map((run) => [run.record.seed, run]));
   const pairs = runs.flatMap((run) => {
     const rival = first.length === 1 ? first[0] : bySeed.get(run.record.seed);
     return rival ? [pairedGain(rival.after, run.after)] : [];
   });
-  return pairs.length === runs.length ? overSeeds(pairs, 'gain') : undefined;
+  return pairs.length === runs.length ? overSeeds(pairs, 'gain') : 'other seeds';
+}
+
+async function readRun(folder: RunFolder): Promise<Run> {
+  const record = await folder.readRecord();
+  return { path: folder.path, record, after: record.after ? (await folder.readScores('after')).tasks : [] };
+}
+
+/** The `versusFirst` of one arm's runs against another's, or why there is none. */
+export async function pairedDifference(
+  runs: readonly RunFolder[],
+  first: readonly RunFolder[],
+): Promise<Score | Unpaired> {
+  return versus(await Promise.all(runs.map(readRun)), await Promise.all(first.map(readRun)));
 }
 
 function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
@@ -72,6 +89,7 @@ function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
     return scores.length > 0 ? overSeeds(scores, name) : undefined;
   };
   const spent = (name: keyof Spent): number => mean(records.map((record) => record.spent[name]));
+  const difference = runs === first ? undefined : versus(runs, first);
   return {
     runs: runs.map(({ path }) => path),
     method: method.name,
@@ -85,7 +103,7 @@ function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
     after: pooled('after'),
     gain: pooled('gain'),
     parts: partsOver(records),
-    versusFirst: runs === first ? undefined : versus(runs, first),
+    versusFirst: typeof difference === 'object' ? difference : undefined,
   };
 }
 
@@ -98,11 +116,7 @@ function armOf(runs: readonly Run[], first: readonly Run[]): Arm {
  */
 export async function compare(paths: readonly string[]): Promise<Arm[]> {
   const runs = new Map<string, Run>();
-  for (const folder of (await Promise.all(paths.map(runsAt))).flat()) {
-    const record = await folder.readRecord();
-    const after = record.after ? (await folder.readScores('after')).tasks : [];
-    runs.set(folder.path, { path: folder.path, record, after });
-  }
+  for (const folder of (await Promise.all(paths.map(runsAt))).flat()) runs.set(folder.path, await readRun(folder));
   // A second run of one seed is a repeat and not a new sample, so it goes in an arm of its own.
   const repeats = groupBy(runs.values(), (run) => `${armKey(run)} ${run.record.seed}`);
   const repeatOf = (run: Run) => repeats.get(`${armKey(run)} ${run.record.seed}`)?.indexOf(run);

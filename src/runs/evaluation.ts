@@ -130,6 +130,8 @@ export async function runEvaluation(plan: EvaluationPlan): Promise<Evaluation> {
   const result = await (learner?.evaluate ? learner.evaluate(attempts, { rollout }) : rollout(attempts));
 
   const ways: [string, Episode[]][] = Array.isArray(result) ? [['', result]] : Object.entries(result);
+  // An episode that stands in for the main way too is named for its own, which comes later.
+  for (const [way, members] of ways) if (way) for (const episode of members) episode.way = way;
   const main = ways[0]?.[1] ?? [];
   checkScored(main, onProgress);
   if (settings.rehearsals > 0 && !episodes.some(({ rehearsals }) => rehearsals)) {

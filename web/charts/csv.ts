@@ -11,15 +11,17 @@ function cellOf(value: Cell): string {
   return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }
 
-export function csvOf({ title, xLabel, xIsDate, series }: ChartData): string {
+export function csvOf({ title, xLabel, xIsDate, series, events = [] }: ChartData): string {
+  const placeOf = (x: number): Cell => (xIsDate ? new Date(x).toISOString() : x);
   const rows = series.flatMap((one) =>
     one.points.map((point): Cell[] => {
       const { x, raw, seeds } = point;
       const { y, low, high } = raw ?? point;
       const band = low === undefined ? '' : seeds ? `range of ${counted(seeds, 'seed')}` : '95% interval';
-      return [labelOf(one), xIsDate ? new Date(x).toISOString() : x, y, raw && point.y, low, high, band];
+      return [labelOf(one), placeOf(x), y, raw && point.y, low, high, band];
     }),
   );
   const header = ['series', xLabel, title, 'smoothed', 'low', 'high', 'band'];
-  return [header, ...rows].map((row) => `${row.map(cellOf).join(',')}\r\n`).join('');
+  const moments = events.map(({ x, label }) => [label, placeOf(x), ...header.slice(2).map(() => '')]);
+  return [header, ...rows, ...moments].map((row) => `${row.map(cellOf).join(',')}\r\n`).join('');
 }

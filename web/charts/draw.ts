@@ -46,7 +46,19 @@ function marksOf({ points, colour, shape, imagined }: Series, dx: number): Marki
   ];
 }
 
-function optionsOf({ title, xLabel, xIsDate, xEnd = 0, covers = [0], series }: ChartData, width: number): PlotOptions {
+/** Labels take turns on three rows, as events may come close together. */
+function eventMarks(events: NonNullable<ChartData['events']>): Markish[] {
+  const label = { x: 'x', text: 'label', frameAnchor: 'top', textAnchor: 'end', dx: -4, className: 'event' } as const;
+  return events.flatMap((event, place) => [
+    ruleX([event], { x: 'x', insetTop: -18, strokeOpacity: 0.6 }),
+    text([event], { ...label, dy: 13 * (place % 3) - 17, fontWeight: 600 }),
+  ]);
+}
+
+function optionsOf(
+  { title, xLabel, xIsDate, xEnd = 0, covers = [0], series, events = [] }: ChartData,
+  width: number,
+): PlotOptions {
   const points = series.flatMap((one) => one.points);
   const heights = [...covers, ...points.flatMap(({ y, low = y, high = y, raw }) => [y, low, high, raw?.y ?? y])];
   const [low, high] = [Math.min(...heights), Math.max(...heights)];
@@ -59,7 +71,7 @@ function optionsOf({ title, xLabel, xIsDate, xEnd = 0, covers = [0], series }: C
   return {
     width,
     height: HEIGHT,
-    marginTop: 12,
+    marginTop: events.length > 0 ? 22 : 12,
     marginLeft: 42,
     marginRight: 16,
     marginBottom: 38,
@@ -75,7 +87,7 @@ function optionsOf({ title, xLabel, xIsDate, xEnd = 0, covers = [0], series }: C
       inset: 8,
     },
     y: { domain: [low, high > low ? high : low + 1], nice: 4, ticks: 4, tickSize: 0, tickFormat: compact, label: null },
-    marks: [gridY({ ticks: 4 }), ...series.flatMap((one) => marksOf(one, shiftOf(one)))],
+    marks: [gridY({ ticks: 4 }), eventMarks(events), ...series.flatMap((one) => marksOf(one, shiftOf(one)))],
   };
 }
 

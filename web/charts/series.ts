@@ -1,5 +1,5 @@
 // A chart's data, with its smoothing and its pooling over seeds.
-import { at, mean } from '../../src/core/arrays.js';
+import { mean } from '../../src/core/arrays.js';
 
 export interface Point {
   x: number;
@@ -33,11 +33,19 @@ export interface ChartData {
   /** The least that the vertical axis covers. */
   covers?: number[];
   series: Series[];
+  /** Moments that get a labelled line. */
+  events?: { x: number; label: string }[];
 }
 
 /** They differ to the colour-blind, and show on both a light and a dark ground. */
 const COLOURS = ['#3b7be0', '#e8832a', '#1fa387', '#d6548b', '#8a93a3', '#b59a12', '#38b1d6', '#a5673f'];
-export const colourAt = (place: number): string => at(COLOURS, place % COLOURS.length);
+const GOLDEN_RATIO = 1.618034;
+
+/** Later ones take hues that never repeat, paler or deeper than those, and keep clear of violet. */
+export function colourAt(place: number): string {
+  const hue = Math.round(320 + 280 * ((place * GOLDEN_RATIO) % 1)) % 360;
+  return COLOURS[place] ?? `hsl(${hue}, 65%, ${place % 2 ? 66 : 40}%)`;
+}
 
 export const labelOf = ({ name, imagined }: Series): string => (imagined ? `${name} (imagined)` : name);
 

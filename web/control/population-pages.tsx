@@ -3,7 +3,7 @@ import { counted } from '../../src/core/text.js';
 import type { Member, Population, Run } from '../../src/server/dashboard/api.js';
 import { Authorship } from '../evolution/authorship.js';
 import { Changes, Source } from '../evolution/code.js';
-import { Empty, Loading, Notice, Scroller } from '../lib/elements.js';
+import { Badge, Empty, Loading, Missing, Notice, Scroller } from '../lib/elements.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
 import { fixed } from '../lib/words.js';
@@ -42,14 +42,16 @@ function PopulationView({ run, route }: { run: Run; route: Route }) {
   const { data, error } = useApi<Population>('control/population', { run: run.id }, { version: savedVersion(run) });
   if (error) return <Notice tone="bad">{error}</Notice>;
   if (!data) return <Loading />;
-  const { author, failures } = data;
+  const { author, failures, winner } = data;
   const members = data.members.toSorted((left, right) => right.fitness - left.fitness);
-  const chosen = members.find(({ id }) => id === route.get('program')) ?? members[0];
+  const named = route.get('program');
+  const chosen = members.find(({ id }) => id === named) ?? members.find(({ id }) => id === winner) ?? members[0];
   if (!chosen) return <p class="card nothing">The programs appear here after the first generation.</p>;
   // Raters are the selection, which must not see it.
   const showsHeldOut = chosen.heldOut !== undefined && !isBeingRated(run);
   return (
     <>
+      {named !== undefined && named !== chosen.id && <Missing what="program" name={named} />}
       {chosen.source !== undefined && <Authorship author={author} />}
       {failures.length > 0 && (
         <Notice>
@@ -79,10 +81,11 @@ function PopulationView({ run, route }: { run: Run; route: Route }) {
                       onClick={() => route.set({ program: id })}
                     >
                       {id}
-                    </button>
+                    </button>{' '}
+                    {id === winner && <Badge tone="good">{run.status === 'finished' ? 'winner' : 'leader'}</Badge>}
                   </td>
                   <td>{generation}</td>
-                  <td>{livesOn < 0 ? 'gone' : livesOn + 1}</td>
+                  <td>{livesOn < 0 ? '–' : livesOn + 1}</td>
                   <td>{fixed(fitness)}</td>
                   {showsHeldOut && <td>{fixed(heldOut)}</td>}
                 </tr>

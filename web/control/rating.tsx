@@ -1,14 +1,15 @@
 // Shows pairs of clips to a rater, and sends the ratings.
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { messageOf } from '../../src/core/errors.js';
 import { COMMENT_CHARACTERS } from '../../src/core/text.js';
 import type { Clip, Question, Rating, Round } from '../../src/server/dashboard/api.js';
 import { paint } from '../evolution/paint.js';
 import { Loading, Notice } from '../lib/elements.js';
 import { Segmented, Slider } from '../lib/fields.js';
-import { send, useApi } from '../lib/server.js';
+import { send, useApi, useSending } from '../lib/server.js';
 
 const POLL_MS = 1000;
+/** A new pair takes no verdict for this long, so that the rest of a double click cannot rate it unseen. */
+const UNSEEN_MS = 1000;
 const SIDES = ['left', 'right'] as const;
 const SPEEDS = ['1', '2', '4', '8'].map((times) => [times, `${times}×`] as const);
 const MARKS = [
@@ -48,7 +49,7 @@ interface PairProps {
   round: Round;
   pair: [string, string];
   speed: string;
-  onRated(): void;
+  onRated(winner: Rating['winner']): void;
 }
 
 function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps) {
@@ -60,7 +61,8 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
   const [comments, setComments] = useState<NonNullable<Rating['comments']>>({});
   const [place, setPlace] = useState(0);
   const [isPlaying, setPlaying] = useState(() => !matchMedia('(prefers-reduced-motion: reduce)').matches);
-  const [failure, setFailure] = useState<string>();
+  const [isSeen, setSeen] = useState(false);
+  const sending = useSending();
   const isLoaded = Boolean(clips.left.data && clips.right.data);
   const last = Math.max(1, ...SIDES.flatMap((side) => clips[side].data ?? []).map(({ frames }) => frames.length)) - 1;
 
@@ -72,6 +74,11 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
     );
     return () => clearInterval(timer);
   }, [isPlaying, isLoaded, speed]);
+
+  useEffect(() => {
+    const timer = isLoaded ? setTimeout(() => setSeen(true), UNSEEN_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [isLoaded]);
 
   const hasEnded = isLoaded && place >= last;
   function playOrPause(): void {
@@ -85,11 +92,10 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
     const tags = Object.fromEntries(
       SIDES.map((side) => [side, { good: marked(side, 'good'), bad: marked(side, 'bad') }]),
     );
-    send('POST', 'control/rating', { run, id, left, right, winner, tags, comments }).then(onRated, (error) =>
-      setFailure(messageOf(error)),
-    );
+    const rating = { run, id, left, right, winner, tags, comments };
+    sending.attempt(() => send('POST', 'control/rating', rating).then(() => onRated(winner)));
   }
-  const error = failure ?? clips.left.error ?? clips.right.error;
+  const error = sending.error ?? clips.left.error ?? clips.right.error;
   return (
     <>
       {error && <Notice tone="bad">{error}</Notice>}
@@ -132,7 +138,7 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
       </div>
       <div class="verdicts">
         {VERDICTS.map(([winner, label]) => (
-          <button type="button" key={winner} disabled={!isLoaded} onClick={() => rate(winner)}>
+          <button type="button" key={winner} disabled={!isSeen || sending.isBusy} onClick={() => rate(winner)}>
             {label}
           </button>
         ))}
@@ -143,21 +149,50 @@ function Pair({ run, id, round, pair: [left, right], speed, onRated }: PairProps
 
 const newTicket = (): string => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
 
+interface Asked {
+  ticket: string;
+  round: Round;
+  pair: [string, string];
+}
+
+type Given = Asked & { winner: Rating['winner'] };
+
+function LastRating({ run, given: { ticket, winner }, onUndone }: { run: string; given: Given; onUndone(): void }) {
+  const { error, attempt } = useSending();
+  const undo = (): void => attempt(() => send('DELETE', 'control/rating', { run, id: ticket }).then(onUndone));
+  return (
+    <p class="muted last-rating" role="status">
+      Your last verdict: {VERDICTS.find(([verdict]) => verdict === winner)?.[1].toLowerCase()}.{' '}
+      {error ? (
+        <strong class="bad">{error}</strong>
+      ) : (
+        <button type="button" onClick={undo}>
+          Undo
+        </button>
+      )}
+    </p>
+  );
+}
+
 /** Nothing, unless the run has asked for ratings. */
 export function Rater({ run }: { run: string }) {
   const [ticket, setTicket] = useState(newTicket);
+  const [given, setGiven] = useState<Given>();
   const [speed, setSpeed] = useState('4');
   const { data, error } = useApi<Question>('control/question', { run, ticket }, { everyMs: POLL_MS });
   // The round may close while a pair is being watched, which must not take that away.
-  const asked = useRef<{ ticket: string; round: Round; pair: [string, string] }>(undefined);
+  const asked = useRef<Asked>(undefined);
   if (asked.current?.ticket !== ticket && data?.round && data.pair)
     asked.current = { ticket, round: data.round, pair: data.pair };
   const shown = asked.current?.ticket === ticket ? asked.current : undefined;
+  function askAgain(again: Asked): void {
+    asked.current = again;
+    setTicket(again.ticket);
+    setGiven(undefined);
+  }
   if (!shown) {
     if (error) return <Notice tone="bad">{error}</Notice>;
-    return data?.round ? (
-      <Notice tone="good">This generation has all its ratings. If the run has stopped, resume it.</Notice>
-    ) : null;
+    return data?.round ? <Notice tone="good">This generation has all its ratings.</Notice> : null;
   }
   const { round, pair } = shown;
   const [summary, ...rest] = round.task.split('\n\n');
@@ -181,6 +216,7 @@ export function Rater({ run }: { run: string }) {
           <pre>{rest.join('\n\n')}</pre>
         </details>
       )}
+      {given && <LastRating key={given.ticket} run={run} given={given} onUndone={() => askAgain(given)} />}
       <Pair
         key={ticket}
         id={ticket}
@@ -188,7 +224,10 @@ export function Rater({ run }: { run: string }) {
         round={round}
         pair={pair}
         speed={speed}
-        onRated={() => setTicket(newTicket())}
+        onRated={(winner) => {
+          setGiven({ ...shown, winner });
+          setTicket(newTicket());
+        }}
       />
     </section>
   );

@@ -1,14 +1,13 @@
 // One episode in a card: its reward, its pictures or transcript, and its feedback.
 import { useMemo } from 'preact/hooks';
-import type { Episode } from '../../src/core/episode.js';
+import { type Episode, guidanceIn } from '../../src/core/episode.js';
 import { restoreEpisode, type StoredEpisode } from '../../src/runs/folder/episodes.js';
 import type { EpisodeHead } from '../../src/server/dashboard/api.js';
-import { Notice } from '../lib/elements.js';
+import { Badge, Notice } from '../lib/elements.js';
 import { capitalised } from '../lib/words.js';
 import { Pictures } from './pictures.js';
 import { Difference, type LinkTo, Reward } from './summary.js';
 import { Guidance, MessageView, Said, Text, Transcript } from './transcript.js';
-import { guidanceIn } from './turns.js';
 
 export interface Setting {
   episodes: Record<number, StoredEpisode>;
@@ -81,7 +80,8 @@ export function EpisodeCard({ head, setting, scale }: { head: EpisodeHead; setti
     <article class={`card episode ${head.imagined ? 'unreal' : ''}`} aria-label={name} aria-current={isChosen}>
       <header>
         <h3>
-          {isChosen ? name : <a href={setting.linkTo(head)}>{name}</a>} <span class="muted">{head.task}</span>
+          {isChosen ? name : <a href={setting.linkTo(head)}>{name}</a>} <span class="muted">{head.task}</span>{' '}
+          {head.way && <Badge>{head.way}</Badge>}
         </h3>
         <dl>
           <dt>Reward</dt>

@@ -6,7 +6,7 @@ import { hrefOf, type PageProps } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
 import { capitalised } from '../lib/words.js';
 import { EpisodeCard, type Setting } from './episode-card.js';
-import { LessonEffects } from './lesson-effects.js';
+import { LessonEffects, RecalledLessons } from './lesson-effects.js';
 import { Difference, episodeLinks, type LinkTo, Reward } from './summary.js';
 
 const scaleOf = (heads: readonly EpisodeHead[]): number =>
@@ -68,7 +68,7 @@ function Group({ view: { group, groupSize }, setting }: { view: EpisodeView; set
 }
 
 function Related({ view, setting }: { view: EpisodeView; setting: Setting }) {
-  const { story, branches, lesson, group } = view;
+  const { story, branches, lesson, recalled, group } = view;
   return (
     <>
       {(story.length > 1 || group.length === 1) && <Story story={story} setting={setting} />}
@@ -81,6 +81,7 @@ function Related({ view, setting }: { view: EpisodeView; setting: Setting }) {
         </section>
       )}
       {lesson && <LessonEffects lesson={lesson} linkTo={setting.linkTo} />}
+      {recalled && <RecalledLessons recalled={recalled} />}
       {group.length > 1 && <Group view={view} setting={setting} />}
     </>
   );

@@ -1,9 +1,10 @@
 // Lists the episodes that a search finds, as it finds them.
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect } from 'preact/hooks';
 import { messageOf } from '../../src/core/errors.js';
 import { counted } from '../../src/core/text.js';
 import type { EpisodePage, EpisodeRow } from '../../src/server/dashboard/api.js';
 import { Badge, Loading, Notice, Scroller } from '../lib/elements.js';
+import { useKept } from '../lib/place.js';
 import type { Query } from '../lib/route.js';
 import { get } from '../lib/server.js';
 import { Difference, type LinkTo, Reward } from './summary.js';
@@ -18,13 +19,16 @@ interface Search extends EpisodePage {
 const STARTING: Search = { rows: [], damaged: 0, isBusy: true };
 
 /** Follows the server's pages until a batch of episodes is found. Give it a new `key` for a new query. */
-function useSearch(query: Query): Search & { more(): void } {
-  const [search, setSearch] = useState(STARTING);
-  const [wanted, setWanted] = useState(BATCH);
+function useSearch(query: Query, version: string): Search & { more(): void } {
+  const key = JSON.stringify([query, version]);
+  const [search, setSearch] = useKept('search', key, STARTING);
+  const [wanted, setWanted] = useKept('rows wanted', key, BATCH);
   useEffect(() => {
+    // A list that is come back to may have all that it wants.
+    if (!search.isBusy && !search.error && (!search.next || search.rows.length >= wanted)) return;
     const stop = new AbortController();
     async function follow(): Promise<void> {
-      let found: Search = { ...search, isBusy: true };
+      let found: Search = { ...search, isBusy: true, error: undefined };
       setSearch(found);
       while (found.isBusy) {
         const page = await get<EpisodePage>('episodes', { ...query, ...found.next }, stop.signal);
@@ -52,7 +56,7 @@ function Row({ row, linkTo }: { row: EpisodeRow; linkTo: LinkTo }) {
         </a>
       </th>
       <td>
-        <Badge tone={row.aside ? 'guidance' : 'plain'}>{row.role}</Badge>
+        <Badge tone={row.aside ? 'guidance' : 'plain'}>{row.role}</Badge> {row.way && <Badge>{row.way}</Badge>}
       </td>
       <td class="number">
         <Reward episode={row} />
@@ -61,13 +65,13 @@ function Row({ row, linkTo }: { row: EpisodeRow; linkTo: LinkTo }) {
         <Difference value={row.advantage} />
       </td>
       <td class="preview muted">{row.prompt}</td>
-      <td class="preview">{row.reply}</td>
+      <td class="preview">{row.reward === null && row.error ? row.error : row.reply}</td>
     </tr>
   );
 }
 
-export function EpisodeTable({ query, linkTo }: { query: Query; linkTo: LinkTo }) {
-  const { rows, damaged, next, isBusy, error, more } = useSearch(query);
+export function EpisodeTable({ query, version, linkTo }: { query: Query; version: string; linkTo: LinkTo }) {
+  const { rows, damaged, next, isBusy, error, more } = useSearch(query, version);
   return (
     <>
       {damaged > 0 && <Notice tone="warning">Left out as damaged: {counted(damaged, 'line')}.</Notice>}

@@ -1,18 +1,24 @@
 // The Episodes page, which filters a run's episodes.
-import { useState } from 'preact/hooks';
 import type { Run } from '../../src/server/dashboard/api.js';
+import { Missing } from '../lib/elements.js';
 import { RunSelect, Select, Typed } from '../lib/fields.js';
-import { hrefOf, type PageProps, pageOf, type Route } from '../lib/route.js';
+import { useKept } from '../lib/place.js';
+import { chosenBy, hrefOf, type PageProps, pageOf, type Route, runsIn } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
 import { NoRuns } from '../runs/run-list.js';
 import { EpisodeTable } from './episode-table.js';
 import { episodeLinks } from './summary.js';
 
-const FILTERS = ['phase', 'order', 'role', 'firstStep', 'lastStep', 'minReward', 'maxReward', 'text'];
+const FILTERS = ['phase', 'order', 'role', 'firstStep', 'lastStep', 'minReward', 'maxReward', 'outcome', 'text'];
 const PHASES = [
   ['', 'Training'],
   ['validation', 'Validation'],
   ['test', 'Test'],
+] as const;
+const OUTCOMES = [
+  ['', 'Any'],
+  ['scored', 'Scored'],
+  ['unscored', 'Unscored'],
 ] as const;
 const ORDERS = [
   ['', 'Newest first'],
@@ -43,7 +49,8 @@ function Filters({ run, runs, route }: { run: Run; runs: Run[]; route: Route }) 
       <Typed label="To step" type="number" {...bound('lastStep')} />
       <Typed label="Min reward" type="number" {...bound('minReward')} />
       <Typed label="Max reward" type="number" {...bound('maxReward')} />
-      <Typed label="Containing" type="text" hint="Any text" {...bound('text')} />
+      <Select label="Outcome" choices={OUTCOMES} {...bound('outcome')} />
+      <Typed label="Containing" type="text" hint={'Words, or a "phrase"'} {...bound('text')} />
       <Select label="Order" choices={ORDERS} {...bound('order')} />
     </search>
   );
@@ -51,7 +58,7 @@ function Filters({ run, runs, route }: { run: Run; runs: Run[]; route: Route }) 
 
 /** A live run's list holds still while it is read, and offers what has come since. */
 function Listing({ run, route, query }: { run: Run; route: Route; query: Record<string, string | undefined> }) {
-  const [version, setVersion] = useState(run.version);
+  const [version, setVersion] = useKept('listed version', JSON.stringify(query), run.version);
   return (
     <>
       {version !== run.version && (
@@ -59,16 +66,26 @@ function Listing({ run, route, query }: { run: Run; route: Route; query: Record<
           Now at step {run.spent.steps}: refresh
         </button>
       )}
-      <EpisodeTable key={version} query={query} linkTo={episodeLinks(route, run.id)} />
+      <EpisodeTable key={version} version={version} query={query} linkTo={episodeLinks(route, run.id)} />
     </>
   );
 }
 
 export function EpisodesPage({ overview, route }: PageProps) {
-  const runs = overview.groups.flatMap((group) => group.runs);
-  const [newest] = useState(runs[0]?.id);
-  const run = runs.find(({ id }) => id === (route.get('run') ?? newest)) ?? runs[0];
-  if (!run) return <NoRuns overview={overview} />;
+  const runs = runsIn(overview);
+  const run = chosenBy(route, 'run', runs);
+  if (!run && route.get('run') === undefined) return <NoRuns overview={overview} />;
+  if (!run) {
+    return (
+      <div class="stack">
+        <h1 class="unseen">Episodes</h1>
+        <div class="filters">
+          <RunSelect runs={runs} value={undefined} onChange={(id) => route.set({ run: id })} />
+        </div>
+        <Missing what="run" name={route.get('run')} />
+      </div>
+    );
+  }
   const query = { run: run.id, ...Object.fromEntries(FILTERS.map((name) => [name, route.get(name)])) };
   return (
     <div class="stack">

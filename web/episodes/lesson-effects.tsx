@@ -1,9 +1,12 @@
 // Sets each episode that was shown a lesson against its baseline.
 import { counted } from '../../src/core/text.js';
-import type { EpisodeView, GuidedEpisode } from '../../src/server/dashboard/api.js';
+import type { EpisodeView, GuidedEpisode, Recalled } from '../../src/server/dashboard/api.js';
 import { Badge, Scroller, toneOf } from '../lib/elements.js';
+import { hrefOf } from '../lib/route.js';
 import { fixed } from '../lib/words.js';
+import { entryQuery } from '../memory/entry-browser.js';
 import { Difference, type LinkTo, Reward } from './summary.js';
+import { Said, Text } from './transcript.js';
 
 const VERDICTS: Record<string, string> = { good: 'helped', bad: 'hurt', plain: 'no difference' };
 
@@ -63,6 +66,37 @@ export function LessonEffects({ lesson, linkTo }: { lesson: NonNullable<EpisodeV
           </tbody>
         </table>
       </Scroller>
+    </section>
+  );
+}
+
+/** The lessons that an episode was shown from the run's memory, with what came of them here and over the run. */
+export function RecalledLessons({ recalled }: { recalled: Recalled }) {
+  const { episode, baseline, memory, entries } = recalled;
+  const change = changeOf(recalled);
+  return (
+    <section aria-label="What it was shown">
+      <h2>What it was shown</h2>
+      <div class="card padded stack">
+        {baseline && change !== undefined && (
+          <p>
+            <Badge tone={toneOf(change)}>{VERDICTS[toneOf(change)]}</Badge> It earned <Reward episode={episode} />,
+            against {fixed(baseline.reward)} for {baseline.from}.
+          </p>
+        )}
+        {entries.length === 0 && <p class="muted">Its lesson is not in the memory that the run saved.</p>}
+        {entries.map((entry) => (
+          <Said key={entry.id} by="Lesson" kind="guidance">
+            <Text text={entry.lesson} />
+            <p class="muted">
+              At step {memory?.run?.step} its utility was {fixed(entry.utility)}
+              {entry.outcomes > 0 &&
+                ` after ${counted(entry.outcomes, 'outcome')}, where the memory expected ${fixed(entry.baseline)} without it`}
+              . <a href={hrefOf('memory', { memory: memory?.id, ...entryQuery(entry) })}>Open it in the memory</a>
+            </p>
+          </Said>
+        ))}
+      </div>
     </section>
   );
 }

@@ -2,6 +2,7 @@
 import {
   chatOf,
   type Episode,
+  guidanceIn,
   type ModelCall,
   type Rehearsal,
   replyOf,
@@ -15,20 +16,6 @@ export type Turn =
   | { kind: 'guidance'; text: string }
   | { kind: 'rehearsals'; rehearsals: Rehearsal[] }
   | { kind: 'tool'; use: ToolUse };
-
-/** What the model read besides the environment's words. Guidance goes in the system message, or the first or last user's. */
-export function guidanceIn({ messages, sent = messages }: ModelCall): string[] {
-  const isUser = ({ role }: Message): boolean => role === 'user';
-  const isSystem = ({ role }: Message): boolean => role === 'system';
-  const placesIn = (chat: readonly Message[]) => [chat.find(isSystem), chat.find(isUser), chat.findLast(isUser)];
-  const written = placesIn(messages);
-  const additions = placesIn(sent).map((read, place) => {
-    const content = written[place]?.content ?? '';
-    if (read?.content.startsWith(content)) return read.content.slice(content.length).trim();
-    return read && isSystem(read) ? read.content : '';
-  });
-  return [...new Set(additions)].filter((text) => text !== '');
-}
 
 export function turnsOf({ calls, toolUses, rehearsals = [], imagined }: Episode): Turn[] {
   const told = new Set<string>();

@@ -18,9 +18,11 @@ function Line({ text }: { text: string }) {
   return text.startsWith('-') ? <del class="bad">{text}</del> : <span>{text}</span>;
 }
 
+const asLines = (text: string): string => text && `${text.trimEnd()}\n`;
+
 export function Changes({ before, after }: { before: string; after: string }) {
   const patch = useMemo(
-    () => structuredPatch('', '', `${before.trimEnd()}\n`, `${after.trimEnd()}\n`, '', '', DIFFING),
+    () => structuredPatch('', '', asLines(before), asLines(after), '', '', DIFFING),
     [before, after],
   );
   if (!patch) return <Source source={after} />;

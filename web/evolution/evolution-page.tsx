@@ -1,11 +1,9 @@
-import { useState } from 'preact/hooks';
 import { counted } from '../../src/core/text.js';
 import type { Archive, Evolution, ReplayList, Run } from '../../src/server/dashboard/api.js';
-import { Empty, Loading, Notice } from '../lib/elements.js';
-import { RunSelect } from '../lib/fields.js';
-import { type PageProps, type Route, runsOn } from '../lib/route.js';
+import { RunChoice } from '../control/run-choice.js';
+import { Empty, Loading, Missing, Notice } from '../lib/elements.js';
+import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
-import { RunNotices } from '../runs/run-notices.js';
 import { Authorship } from './authorship.js';
 import { CandidateList } from './candidate-list.js';
 import { Lineage } from './lineage.js';
@@ -48,7 +46,8 @@ function GameView({ run, route, archive }: ViewProps) {
 function ProgramsView({ run, route, archive }: ViewProps) {
   const { policies, builders, history } = archive;
   const programs = [...policies, ...builders];
-  const program = programs.find(({ id }) => id === route.get('program')) ?? policies.at(-1);
+  const named = route.get('program');
+  const program = programs.find(({ id }) => id === named) ?? policies.at(-1);
   if (!program) return null;
   const onChoose = (id: string): void => route.set({ program: id, generation: undefined });
   const asked = Number(route.get('generation'));
@@ -59,6 +58,7 @@ function ProgramsView({ run, route, archive }: ViewProps) {
         <Lineage title="Level builders" programs={builders} chosen={program.id} onChoose={onChoose} />
       </div>
       <div class="stack">
+        {named !== undefined && named !== program.id && <Missing what="program" name={named} />}
         <ProgramView program={program} parent={programs.find(({ id }) => id === program.parents[0])} route={route} />
         {history.length > 0 && (
           <CandidateList
@@ -89,30 +89,15 @@ function RunEvolution({ run, route }: Omit<ViewProps, 'archive'>) {
   );
 }
 
-export function EvolutionPage({ overview, route }: PageProps) {
-  const runs = runsOn({ overview, route });
-  const [newest] = useState(runs[0]?.id);
-  const run = runs.find(({ id }) => id === (route.get('run') ?? newest)) ?? runs[0];
-  if (!run) {
-    return (
-      <Empty title="No run evolves programs" command="seasoned train covolve maze">
-        Start one, and its policies and levels appear here.
-      </Empty>
-    );
-  }
-  const { method, environment } = run.record;
-  const unchosen = { policy: undefined, builder: undefined, program: undefined, generation: undefined };
+export function EvolutionPage(props: PageProps) {
+  const empty = (
+    <Empty title="No run evolves programs" command="seasoned train covolve maze">
+      Start one, and its policies and levels appear here.
+    </Empty>
+  );
   return (
-    <div class="stack">
-      <h1 class="unseen">Evolution</h1>
-      <div class="filters evolved-run">
-        <RunSelect runs={runs} value={run.id} onChange={(id) => route.set({ run: id, ...unchosen })} />
-        <p class="muted">
-          {method.name} on {environment.name} · {counted(run.spent.steps, 'generation')} · {run.status}
-        </p>
-      </div>
-      <RunNotices group={{ id: run.id, name: run.id, runs: [run] }} />
-      <RunEvolution key={run.id} run={run} route={route} />
-    </div>
+    <RunChoice {...props} title="Evolution" empty={empty}>
+      {(run) => <RunEvolution run={run} route={props.route} />}
+    </RunChoice>
   );
 }

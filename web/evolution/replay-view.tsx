@@ -3,13 +3,17 @@ import { clamp } from '../../src/core/arrays.js';
 import { counted } from '../../src/core/text.js';
 import type { Pairing, StoredReplay } from '../../src/server/dashboard/api.js';
 import { Loading, Notice } from '../lib/elements.js';
-import { Slider } from '../lib/fields.js';
+import { Segmented, Slider } from '../lib/fields.js';
 import { useApi } from '../lib/server.js';
 import { paint } from './paint.js';
 
 /** A replay lasts about this long, unless its frames would then be too quick or too slow to follow. */
 const LENGTH_MS = 8000;
 const FRAME_MS = { least: 40, most: 250 };
+const VIEWS = [
+  ['close', 'Close up'],
+  ['whole', 'Whole level'],
+] as const;
 
 function Ending({ replay: { won, broke, ending, steps } }: { replay: StoredReplay }) {
   return (
@@ -20,8 +24,21 @@ function Ending({ replay: { won, broke, ending, steps } }: { replay: StoredRepla
   );
 }
 
+/** A vehicle is followed where the whole level is more than this many times its length, in a view of the second. */
+const LENGTHS = { level: 40, view: 16 };
+
+/** The side of a view that follows the policy's vehicle, if the whole level would make a speck of it. */
+function closeUpOf({ scenery, frames }: StoredReplay): number | undefined {
+  const own = frames[0]?.at(-1);
+  if (own?.kind !== 'rect' || own.angle === undefined) return scenery.follow;
+  const isSpeck = Math.max(scenery.width, scenery.height) > LENGTHS.level * own.width;
+  return scenery.follow ?? (isSpeck ? LENGTHS.view * own.width : undefined);
+}
+
 function Player({ replay }: { replay: StoredReplay }) {
   const { scenery, frames, policy, builder } = replay;
+  const closeUp = closeUpOf(replay);
+  const [view, setView] = useState('close');
   const last = Math.max(frames.length - 1, 0);
   const canvas = useRef<HTMLCanvasElement>(null);
   const [place, setPlace] = useState(0);
@@ -29,8 +46,9 @@ function Player({ replay }: { replay: StoredReplay }) {
   const isPlaying = isStarted && place < last;
 
   useLayoutEffect(() => {
-    if (canvas.current) paint(canvas.current, scenery, frames[place] ?? []);
-  }, [replay, place]);
+    if (canvas.current)
+      paint(canvas.current, { ...scenery, follow: view === 'close' ? closeUp : undefined }, frames[place] ?? []);
+  }, [replay, place, view]);
   useEffect(() => {
     if (!isPlaying) return;
     const pause = clamp(LENGTH_MS / last, FRAME_MS.least, FRAME_MS.most);
@@ -58,7 +76,10 @@ function Player({ replay }: { replay: StoredReplay }) {
           {place} / {last}
         </small>
       </div>
-      <Ending replay={replay} />
+      <div class="heading-row">
+        <Ending replay={replay} />
+        {closeUp && <Segmented label="View" value={view} choices={VIEWS} onChange={setView} />}
+      </div>
     </>
   );
 }
@@ -70,7 +91,7 @@ export function ReplayView({ run, pairing: { policy, builder } }: { run: string;
     <section class={`card padded replay ${isLarge ? 'large' : ''}`} aria-label="Replay">
       <div class="heading-row">
         <h2>
-          {policy} on {builder} <small>The first of this payoff's episodes</small>
+          {policy} on {builder} {data && <small>The first of this payoff's {data.won ? 'episodes' : 'defeats'}</small>}
         </h2>
         <button type="button" class="quiet" onClick={() => setLarge(!isLarge)}>
           {isLarge ? 'Shrink' : 'Enlarge'}

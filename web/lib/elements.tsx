@@ -48,6 +48,15 @@ export function Empty({ title, command, children }: Parent & { title: string; co
   );
 }
 
+/** In place of what a link names, where that is not there. */
+export function Missing({ what, name }: { what: string; name: string | undefined }) {
+  return (
+    <Notice tone="bad">
+      There is no {what} <q>{name}</q> here. It may have been moved or deleted, or the dashboard started without it.
+    </Notice>
+  );
+}
+
 /** What is too wide or tall for its place scrolls, by keyboard too. */
 export function Scroller({ label, class: names = '', children }: Parent & { label: string; class?: string }) {
   return (

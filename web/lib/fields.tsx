@@ -16,6 +16,11 @@ export function Select({ label, value = '', onChange, choices }: Field & { choic
     <label class="field">
       <span>{label}</span>
       <select aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+        {!choices.some(([choice]) => choice === value) && (
+          <option value={value} disabled>
+            {value || 'Choose one'}
+          </option>
+        )}
         {choices.map(([choice, text]) => (
           <option key={choice} value={choice}>
             {text}

@@ -2,8 +2,19 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Overview, Run } from '../../src/server/dashboard/api.js';
 
-const PAGES = ['runs', 'episodes', 'episode', 'evolution', 'rewards', 'rules', 'drive', 'memory'] as const;
-type Page = (typeof PAGES)[number];
+const PAGES = [
+  'runs',
+  'episodes',
+  'episode',
+  'evolution',
+  'rewards',
+  'rules',
+  'drive',
+  'inbox',
+  'live',
+  'memory',
+] as const;
+export type Page = (typeof PAGES)[number];
 export type Query = Record<string, string | number | readonly string[] | undefined>;
 
 export interface Route {
@@ -12,6 +23,8 @@ export interface Route {
   get(name: string): string | undefined;
   /** Changes parameters without adding to the browser's history. */
   set(changes: Query): void;
+  /** The same, but the other parameters go. */
+  reset(query: Query): void;
 }
 
 export interface PageProps {
@@ -28,9 +41,29 @@ export function pageOf({ record }: Run): Page {
   return record.asks === 'takeovers' ? 'drive' : 'episodes';
 }
 
-/** The runs whose work is shown on this page. */
-export function runsOn({ overview, route }: PageProps): Run[] {
-  return overview.groups.flatMap(({ runs }) => runs).filter((run) => pageOf(run) === route.page);
+export const runsIn = ({ groups }: Overview): Run[] => groups.flatMap(({ runs }) => runs);
+
+/** Whether a person writes its model's replies. */
+export const isManual = ({ record, prompts }: Run): boolean =>
+  prompts > 0 || [record.model.name, record.proposer?.name].includes('manual');
+
+/** The runs whose work is shown on a page. */
+export const runsOn = (overview: Overview, page: Page): Run[] =>
+  runsIn(overview).filter((run) => (page === 'inbox' ? isManual(run) : pageOf(run) === page));
+
+/**
+ * What a parameter names, and never another in its place. Where the address has none, `first` is written into it, so
+ * that the view holds still and a bookmark opens the same one.
+ */
+export function chosenBy<Item extends { id: string }>(
+  route: Route,
+  name: string,
+  items: readonly Item[],
+  first = items[0],
+): Item | undefined {
+  const id = route.get(name);
+  if (id === undefined && first) route.set({ [name]: first.id });
+  return id === undefined ? first : items.find((item) => item.id === id);
 }
 
 export function paramsOf(query: Query, base?: URLSearchParams): URLSearchParams {
@@ -57,13 +90,18 @@ export function useRoute(): Route {
   const [path, search] = hash.split('?');
   const page = PAGES.find((name) => path === `#/${name}`) ?? 'runs';
   const params = new URLSearchParams(search);
+  function show(query: Query, keepsRest: boolean): void {
+    const [now, rest] = location.hash.split('?');
+    // The page may have been left already, as by a search that was still being typed.
+    if (now !== path) return;
+    history.replaceState(null, '', hrefOf(page, query, new URLSearchParams(keepsRest ? rest : '')));
+    setHash(location.hash);
+  }
   return {
     page,
     params,
     get: (name) => params.get(name) ?? undefined,
-    set(changes) {
-      history.replaceState(null, '', hrefOf(page, changes, new URLSearchParams(location.hash.split('?')[1])));
-      setHash(location.hash);
-    },
+    set: (changes) => show(changes, true),
+    reset: (query) => show(query, false),
   };
 }

@@ -14,7 +14,7 @@ async function request<T>(url: string, options: RequestInit): Promise<T> {
   return body;
 }
 
-export function get<T>(path: string, query: Query, signal: AbortSignal): Promise<T> {
+export function get<T>(path: string, query: Query, signal?: AbortSignal): Promise<T> {
   return request(`${path}?${paramsOf(query)}`, { signal });
 }
 
@@ -22,7 +22,10 @@ export function send<T>(method: 'POST' | 'PATCH' | 'DELETE', path: string, body:
   return request(path, { method, headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
 }
 
-interface Refreshing {
+/** How often a view asks again for what it follows. */
+export const POLL_MS = 2000;
+
+export interface Refreshing {
   everyMs?: number;
   /** Loads again when this changes. */
   version?: unknown;
@@ -68,3 +71,17 @@ export function useApi<T>(path: string, query: Query, refreshing?: Refreshing): 
 
 /** For a view that follows checkpoints, which come after their step's metrics. */
 export const savedVersion = ({ version, status, record }: Run): string => `${version} ${status} ${record.spent.steps}`;
+
+/** Sends one change at a time, and keeps the reason if it fails. */
+export function useSending(): { isBusy: boolean; error?: string; attempt(work: () => Promise<unknown>): void } {
+  const [state, setState] = useState<{ isBusy: boolean; error?: string }>({ isBusy: false });
+  function attempt(work: () => Promise<unknown>): void {
+    if (state.isBusy) return;
+    setState({ isBusy: true });
+    work().then(
+      () => setState({ isBusy: false }),
+      (error) => setState({ isBusy: false, error: messageOf(error) }),
+    );
+  }
+  return { ...state, attempt };
+}

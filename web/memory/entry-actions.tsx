@@ -1,11 +1,10 @@
-// Edits an entry's lesson, or forgets the entry.
-import { useEffect, useRef, useState } from 'preact/hooks';
-import { messageOf } from '../../src/core/errors.js';
+// Edits or forgets an entry. Each change names the lesson that was on the screen, and is refused if that has changed.
+import { useState } from 'preact/hooks';
 import type { Entry } from '../../src/memory/types.js';
-import { Notice } from '../lib/elements.js';
-import { send } from '../lib/server.js';
-
-type Action = 'edit' | 'forget';
+import type { MemoryPage } from '../../src/server/dashboard/api.js';
+import { Said, Text } from '../episodes/transcript.js';
+import { Dialog } from '../lib/dialog.js';
+import { get, send } from '../lib/server.js';
 
 interface ActionProps {
   memory: string;
@@ -13,71 +12,86 @@ interface ActionProps {
   onChanged(): void;
 }
 
-function ActionDialog({
-  action,
-  memory,
-  entry,
-  onChanged,
-  onClose,
-}: ActionProps & { action: Action; onClose(): void }) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [lesson, setLesson] = useState(entry.lesson);
-  const [error, setError] = useState<string>();
-  useEffect(() => dialog.current?.showModal(), []);
-  const close = (): void => dialog.current?.close();
+type DialogProps = ActionProps & { onClose(): void };
 
-  function submit(event: Event): void {
-    event.preventDefault();
-    const name = { memory, scope: entry.scope, id: entry.id };
-    const sent =
-      action === 'edit' ? send('PATCH', 'memory/entry', { ...name, lesson }) : send('DELETE', 'memory/entry', name);
-    sent.then(close).then(onChanged, (cause) => setError(messageOf(cause)));
-  }
+/** `seen` is the lesson as the dialog opened with it, or as it stood when a change was last refused. */
+function useChange({ memory, entry: { scope, id, lesson }, onChanged }: ActionProps) {
+  const [seen, setSeen] = useState(lesson);
+  const change = (method: 'PATCH' | 'DELETE', body: object): Promise<void> =>
+    send(method, 'memory/entry', { memory, scope, id, ...body }).then(onChanged, async (error) => {
+      const { entries } = await get<MemoryPage>('memory/entries', { memory, scope, id });
+      setSeen(entries[0]?.lesson ?? seen);
+      throw error;
+    });
+  return { seen, change };
+}
 
-  const title = action === 'edit' ? 'Edit the lesson' : 'Forget this entry?';
+function EditDialog(props: DialogProps) {
+  const { seen, change } = useChange(props);
+  const [opened] = useState(seen);
+  const [lesson, setLesson] = useState(seen);
   return (
-    <dialog ref={dialog} onClose={onClose} aria-label={title}>
-      <form class="card stack" onSubmit={submit}>
-        <h2>{title}</h2>
-        {action === 'edit' ? (
-          <>
-            <textarea
-              aria-label="Lesson"
-              rows={8}
-              required
-              value={lesson}
-              onInput={(event) => setLesson(event.currentTarget.value)}
-            />
-            <p class="muted">It keeps its utility and its history.</p>
-          </>
-        ) : (
-          <p>Its text and history are erased from the store. This cannot be undone.</p>
-        )}
-        {error && <Notice tone="bad">{error}</Notice>}
-        <div class="actions">
-          <button type="button" onClick={close}>
-            Cancel
-          </button>
-          <button type="submit" class={action === 'edit' ? 'primary' : 'danger'}>
-            {action === 'edit' ? 'Save' : 'Forget for good'}
-          </button>
-        </div>
-      </form>
-    </dialog>
+    <Dialog
+      title="Edit the lesson"
+      confirm={seen === opened ? 'Save' : 'Replace it with mine'}
+      onConfirm={() => change('PATCH', { lesson, replaces: seen })}
+      onClose={props.onClose}
+    >
+      <textarea
+        aria-label="Lesson"
+        rows={8}
+        required
+        value={lesson}
+        onInput={(event) => setLesson(event.currentTarget.value)}
+      />
+      <p class="muted">
+        It keeps its utility and its history. Any email, phone number, card or key that you add is redacted.
+      </p>
+      {seen !== opened && (
+        <Said by="It now reads" kind="guidance">
+          <Text text={seen} />
+        </Said>
+      )}
+    </Dialog>
+  );
+}
+
+function ForgetDialog(props: DialogProps) {
+  const { seen, change } = useChange(props);
+  return (
+    <Dialog
+      title="Forget this entry?"
+      confirm="Forget for good"
+      isDangerous
+      onConfirm={() => change('DELETE', { quoted: seen })}
+      onClose={props.onClose}
+    >
+      <Said by="For tasks like" kind="user">
+        <Text text={props.entry.intent} />
+      </Said>
+      <Said by="Lesson" kind="guidance">
+        <Text text={seen} />
+      </Said>
+      <p>Its text and history are erased from the store. This cannot be undone.</p>
+    </Dialog>
   );
 }
 
 export function EntryActions(props: ActionProps) {
-  const [action, setAction] = useState<Action>();
+  const [action, setAction] = useState<'edit' | 'forget'>();
+  const onClose = (): void => setAction(undefined);
   return (
-    <div class="actions">
-      <button type="button" onClick={() => setAction('edit')}>
-        Edit
-      </button>
-      <button type="button" onClick={() => setAction('forget')}>
-        Forget
-      </button>
-      {action && <ActionDialog {...props} action={action} onClose={() => setAction(undefined)} />}
+    <div>
+      <div class="actions">
+        <button type="button" onClick={() => setAction('edit')}>
+          Edit
+        </button>
+        <button type="button" onClick={() => setAction('forget')}>
+          Forget
+        </button>
+      </div>
+      {action === 'edit' && <EditDialog {...props} onClose={onClose} />}
+      {action === 'forget' && <ForgetDialog {...props} onClose={onClose} />}
     </div>
   );
 }

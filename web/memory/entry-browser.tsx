@@ -4,18 +4,19 @@ import type { Entry } from '../../src/memory/types.js';
 import type { MemoryPage, MemorySource } from '../../src/server/dashboard/api.js';
 import { Loading, Notice } from '../lib/elements.js';
 import type { Route } from '../lib/route.js';
-import { useApi } from '../lib/server.js';
+import { type Refreshing, useApi } from '../lib/server.js';
 import { fixed } from '../lib/words.js';
 import { EntryView } from './entry-view.js';
 
 interface BrowserProps {
   source: MemorySource;
   route: Route;
-  version: unknown;
+  refreshing: Refreshing;
   onChanged(): void;
 }
 
-const keyOf = ({ scope, id }: Entry): string => `${scope}/${id}`;
+/** An id is unique only within its scope. */
+export const entryQuery = ({ scope, id }: Entry) => ({ entry: id, of: scope });
 
 function Choice({ entry, isChosen, onChoose }: { entry: Entry; isChosen: boolean; onChoose(): void }) {
   return (
@@ -36,26 +37,42 @@ function Choice({ entry, isChosen, onChoose }: { entry: Entry; isChosen: boolean
   );
 }
 
-export function EntryBrowser({ source, route, version, onChanged }: BrowserProps) {
-  const [scope, containing, order] = ['scope', 'search', 'order'].map(route.get);
-  const page = Number(route.get('page') ?? 0);
-  const query = { memory: source.id, scope, containing, order, page };
-  const { data, error } = useApi<MemoryPage>('memory/entries', query, { version });
+/** It is loaded by its name, so it stays whatever an agent's writing does to the list. */
+function Chosen({ source, scope, id, refreshing, onChanged }: BrowserProps & { scope: string; id: string }) {
+  const { data, error } = useApi<MemoryPage>('memory/entries', { memory: source.id, scope, id }, refreshing);
   if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
-  const chosen = data.entries.find((entry) => keyOf(entry) === route.get('entry')) ?? data.entries[0];
-  if (!chosen && page === 0) {
-    return <p class="card nothing">{containing ? 'No entries match.' : 'This memory has no entries yet.'}</p>;
-  }
+  const [entry] = data.entries;
+  if (!entry) return <p class="card nothing">That entry is not in this memory. It may have been forgotten.</p>;
+  return <EntryView entry={entry} source={source} onChanged={onChanged} />;
+}
+
+function emptiness(scope: string | undefined, search: string | undefined): string {
+  if (search) return 'No entries match.';
+  return scope === undefined ? 'This memory has no entries.' : `The scope "${scope}" has no entries.`;
+}
+
+export function EntryBrowser(props: BrowserProps) {
+  const { source, route, refreshing } = props;
+  const [scope, search, order] = ['scope', 'search', 'order'].map(route.get);
+  const page = Number(route.get('page') ?? 0);
+  const query = { memory: source.id, scope, search, order, page };
+  const { data, error } = useApi<MemoryPage>('memory/entries', query, refreshing);
+  if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  const [first] = data.entries;
+  if (!first && page === 0) return <p class="card nothing">{emptiness(scope, search)}</p>;
+  const [id, of = 'default'] = ['entry', 'of'].map(route.get);
+  if (first && id === undefined) route.set(entryQuery(first));
   return (
     <div class="entry-browser">
       <div class="stack">
+        {error && <Notice tone="bad">{error}</Notice>}
         <fieldset class="card entries" aria-label="Entries">
           {data.entries.map((entry) => (
             <Choice
-              key={keyOf(entry)}
+              key={`${entry.scope} ${entry.id}`}
               entry={entry}
-              isChosen={entry === chosen}
-              onChoose={() => route.set({ entry: keyOf(entry) })}
+              isChosen={entry.id === id && entry.scope === of}
+              onChoose={() => route.set(entryQuery(entry))}
             />
           ))}
         </fieldset>
@@ -71,7 +88,7 @@ export function EntryBrowser({ source, route, version, onChanged }: BrowserProps
           </div>
         )}
       </div>
-      {chosen && <EntryView key={keyOf(chosen)} entry={chosen} source={source} onChanged={onChanged} />}
+      {id !== undefined && <Chosen key={`${of} ${id}`} {...props} scope={of} id={id} />}
     </div>
   );
 }

@@ -41,7 +41,8 @@ function chartOf(all: readonly EntryOutcome[]): ChartData {
 function episodeLink({ source, lesson }: Entry, run: string): { href: string; text: string } {
   const [, step, place] = /^step-(\d+)-(\d+)$/.exec(source.recall ?? '') ?? [];
   if (step) return { href: hrefOf('episode', { run, step, line: Number(place) - 1 }), text: 'Open that episode' };
-  const text = [...(lesson.split('\n')[0] ?? '')].slice(0, QUOTED_CHARACTERS).join('');
+  const opening = [...(lesson.split('\n')[0] ?? '')].slice(0, QUOTED_CHARACTERS).join('');
+  const text = `"${opening.replaceAll('"', '" "')}"`;
   return { href: hrefOf('episodes', { run, text, order: 'oldest' }), text: 'Find the episodes that wrote or used it' };
 }
 

@@ -1,4 +1,5 @@
 // Shows a memory's lift over its control group.
+import type { ComponentChildren } from 'preact';
 import { counted } from '../../src/core/text.js';
 import type { MemoryReport, ReportGroup } from '../../src/memory/types.js';
 import { ScoreText } from '../lib/elements.js';
@@ -9,41 +10,55 @@ function verdictOn({ lift }: MemoryReport): string {
   return 'It needs rewards for two recalls or units whose notes were withheld.';
 }
 
-function Group({ title, group: { mean, n, units } }: { title: string; group: ReportGroup }) {
+export const Tiles = ({ children }: { children: ComponentChildren }) => <dl class="tiles">{children}</dl>;
+
+export function Tile({
+  title,
+  figure,
+  children,
+}: {
+  title: string;
+  figure: ComponentChildren;
+  children: ComponentChildren;
+}) {
   return (
     <div class="card">
       <dt>{title}</dt>
       <dd>
-        <strong>{mean === null ? '–' : fixed(mean)}</strong>
-        <p>
-          {counted(n, 'recall')} from {counted(units, 'unit')}
-        </p>
+        {typeof figure === 'string' ? <strong>{figure}</strong> : figure}
+        <p>{children}</p>
       </dd>
     </div>
   );
 }
 
+function Group({ title, group: { mean, n, units } }: { title: string; group: ReportGroup }) {
+  return (
+    <Tile title={title} figure={mean === null ? '–' : fixed(mean)}>
+      {counted(n, 'recall')} from {counted(units, 'unit')}
+    </Tile>
+  );
+}
+
 export function Lift({ report }: { report: MemoryReport }) {
   return (
-    <dl class="tiles">
-      <div class="card">
-        <dt>Lift over control</dt>
-        <dd>
-          {report.lift ? <ScoreText score={report.lift} isChange /> : <strong>–</strong>}
-          <p>{verdictOn(report)}</p>
-        </dd>
-      </div>
+    <Tile
+      title="The memory's lift over control"
+      figure={report.lift ? <ScoreText score={report.lift} isChange /> : '–'}
+    >
+      {verdictOn(report)}
+    </Tile>
+  );
+}
+
+export function Arms({ report }: { report: MemoryReport }) {
+  return (
+    <>
       {report.memory.n > 0 && <Group title="Reward with memory" group={report.memory} />}
       {report.control.n > 0 && <Group title="Reward without it" group={report.control} />}
-      <div class="card">
-        <dt>Entries</dt>
-        <dd>
-          <strong>{report.entries.toLocaleString('en-US')}</strong>
-          <p>
-            {counted(report.rewarded, 'recall')} rewarded, {report.waiting} waiting
-          </p>
-        </dd>
-      </div>
-    </dl>
+      <Tile title="Entries" figure={report.entries.toLocaleString('en-US')}>
+        {counted(report.rewarded, 'recall')} rewarded, {report.waiting} waiting
+      </Tile>
+    </>
   );
 }

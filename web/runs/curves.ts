@@ -1,5 +1,5 @@
 // Turns runs' metrics into charts.
-import { at, mean, range } from '../../src/core/arrays.js';
+import { at, groupBy, mean } from '../../src/core/arrays.js';
 import type { Metrics } from '../../src/runs/folder/format.js';
 import type { Curves, Phase, RunGroup } from '../../src/server/dashboard/api.js';
 import { acrossSeeds, type ChartData, type Point, type Series, smoothed, spreadOf } from '../charts/series.js';
@@ -79,13 +79,11 @@ function pointsOf(lines: readonly Metrics[], name: string, { axis }: Drawing): P
   });
 }
 
-/** Before and after, each over the seeds that have got so far. */
-function pooledTests(seeds: readonly Point[][]): Point[] {
-  return range(Math.max(...seeds.map(({ length }) => length))).map((place) => {
-    const points = seeds.flatMap((tests) => tests[place] ?? []);
-    return points.length === 1
-      ? at(points, 0)
-      : { x: mean(points.map(({ x }) => x)), ...spreadOf(points.map(({ y }) => y)) };
+/** Seeds' tests are pooled only where they came at the same step. */
+function pooledTests(lines: readonly Metrics[], name: string, drawing: Drawing): Point[] {
+  return [...groupBy(lines, ({ step }) => step).values()].flatMap((alike) => {
+    const points = pointsOf(alike, name, drawing);
+    return points.length < 2 ? points : { x: mean(points.map(({ x }) => x)), ...spreadOf(points.map(({ y }) => y)) };
   });
 }
 
@@ -104,7 +102,17 @@ function seriesOf({ group, colour, curves }: Drawing['groups'][number], measure:
         shape: 'line',
         points: acrossSeeds(seeds('validation'), finished),
       },
-      { name: `${group.name}: test`, colour, imagined, shape: 'marks', points: pooledTests(seeds('test')) },
+      {
+        name: `${group.name}: test`,
+        colour,
+        imagined,
+        shape: 'marks',
+        points: pooledTests(
+          curves.flatMap(({ test }) => test),
+          name,
+          drawing,
+        ),
+      },
     ];
   }
   const imagined = marks.training && /^(reward|success|environment)\b/.test(name);

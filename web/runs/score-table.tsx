@@ -2,46 +2,63 @@
 import { at, mean } from '../../src/core/arrays.js';
 import { counted } from '../../src/core/text.js';
 import type { Spent } from '../../src/runs/folder/format.js';
+import type { Run, RunGroup } from '../../src/server/dashboard/api.js';
 import { Imagined, ScoreText, Scroller } from '../lib/elements.js';
 import { hrefOf, pageOf } from '../lib/route.js';
 import { capitalised, compact, duration } from '../lib/words.js';
 import type { Shown } from './curves.js';
 
-function Row({ group, colour }: Shown) {
-  const { id, imagined } = at(group.runs, 0);
-  const page = pageOf(at(group.runs, 0));
-  const spent = (name: keyof Spent): number => mean(group.runs.map((run) => run.spent[name]));
-  const finished = group.runs.filter(({ record }) => record.after).length;
+/** A row's figures, which for several runs are their means. With one run, it links to that run's own work. */
+function Figures({ runs, scores }: { runs: Run[]; scores: Pick<RunGroup, 'before' | 'after' | 'gain'> }) {
+  const { id } = at(runs, 0);
+  const page = pageOf(at(runs, 0));
+  const spent = (name: keyof Spent): number => mean(runs.map((run) => run.spent[name]));
   return (
-    <tr class={imagined.heldOut ? 'imagined' : undefined}>
-      <th scope="row">
-        <span class="swatch" style={{ '--series': colour }} />
-        {group.name} {imagined.heldOut && <Imagined />}
-        {finished > 0 && finished < group.runs.length && (
-          <small>
-            {finished} of {group.runs.length} seeds
-          </small>
+    <>
+      {(['before', 'after', 'gain'] as const).map((when) => (
+        <td key={when}>
+          <ScoreText score={scores[when]} isChange={when === 'gain'} />
+        </td>
+      ))}
+      <td class="number">{scores.before?.n ?? '–'}</td>
+      <td class="muted spent">
+        <span>{counted(Math.round(spent('steps')), 'step')} ·</span> <span>{compact(spent('tokens'))} tokens ·</span>{' '}
+        <span>{duration(spent('seconds'))}</span>
+      </td>
+      <td>
+        {runs.length === 1 && (
+          <a href={hrefOf(page, { run: id })} aria-label={`${capitalised(page)} of ${id}`}>
+            {capitalised(page)}
+          </a>
         )}
-      </th>
-      <td>
-        <ScoreText score={group.before} />
       </td>
-      <td>
-        <ScoreText score={group.after} />
-      </td>
-      <td>
-        <ScoreText score={group.gain} isChange />
-      </td>
-      <td class="number">{group.before?.n ?? '–'}</td>
-      <td class="muted">
-        {counted(Math.round(spent('steps')), 'step')} · {compact(spent('tokens'))} tokens · {duration(spent('seconds'))}
-      </td>
-      <td>
-        <a href={hrefOf(page, { run: id })} aria-label={`${capitalised(page)} of ${group.name}`}>
-          {capitalised(page)}
-        </a>
-      </td>
-    </tr>
+    </>
+  );
+}
+
+function Rows({ group, colour }: Shown) {
+  const { runs, name } = group;
+  const { imagined } = at(runs, 0);
+  const finished = runs.filter(({ record }) => record.after).length;
+  const pooled = finished > 0 && finished < runs.length ? `${finished} of ${runs.length}` : `mean of ${runs.length}`;
+  return (
+    <>
+      <tr class={imagined.heldOut ? 'imagined' : undefined}>
+        <th scope="row">
+          <span class="swatch" style={{ '--series': colour }} />
+          {name} {imagined.heldOut && <Imagined />}
+          {runs.length > 1 && <small>{pooled} seeds</small>}
+        </th>
+        <Figures runs={runs} scores={group} />
+      </tr>
+      {runs.length > 1 &&
+        runs.map((run) => (
+          <tr key={run.id} class={imagined.heldOut ? 'member imagined' : 'member'}>
+            <th scope="row">{run.id.split('/').at(-1)}</th>
+            <Figures runs={[run]} scores={run.record} />
+          </tr>
+        ))}
+    </>
   );
 }
 
@@ -61,7 +78,7 @@ export function ScoreTable({ shown }: { shown: Shown[] }) {
         </thead>
         <tbody>
           {shown.map((one) => (
-            <Row key={one.group.id} {...one} />
+            <Rows key={one.group.id} {...one} />
           ))}
         </tbody>
       </table>

@@ -40,11 +40,15 @@ interface Turn {
   random: Random;
 }
 
-interface Driver {
+/** The driver has gone, and the run finishes without them. */
+export const LEFT = 'left';
+type Response = number | undefined | typeof LEFT;
+
+interface Driver<Given = Response> {
   /** Gives the driver's action, if they take over. */
-  watch(turn: Turn): number | undefined | Promise<number | undefined>;
-  /** The window has closed. */
-  rest(): void;
+  watch(turn: Turn): Given | Promise<Given>;
+  /** The window has closed, perhaps for the last time. */
+  rest(isOver: boolean): void;
   close?(): unknown;
 }
 
@@ -60,7 +64,11 @@ export interface Attention {
 const HOLD_STEPS = 4;
 
 /** A simulated driver follows the simulator's advice, late and with slips. */
-export function simulatedDriver(choices: number, settings: DriverSettings, attention: Attention): Driver {
+export function simulatedDriver(
+  choices: number,
+  settings: DriverSettings,
+  attention: Attention,
+): Driver<number | undefined> {
   const rest = (): void => void Object.assign(attention, { seen: [], holding: 0 });
   return {
     rest,
@@ -85,16 +93,16 @@ const ABSENT_MS = 2000;
 const STALE_MS = 400;
 const POLL_MS = 25;
 
-const watched = z.object({ step: z.int(), action: z.int().nullable() });
+const watched = z.object({ step: z.int(), action: z.int().nullable(), left: z.literal(true).optional() });
 
 /** What the person did at each step that they watched. A line that a kill cut short is watched again. */
-async function readWatched(path: string): Promise<Map<number, number | null>> {
-  const actions = new Map<number, number | null>();
+async function readWatched(path: string): Promise<Map<number, Response>> {
+  const actions = new Map<number, Response>();
   for await (const line of linesOf(path)) {
     const value = tryJson(line);
     if (value === undefined) continue;
-    const { step, action } = parseVersioned(value, path, watched, TAKEOVERS_FORMAT);
-    actions.set(step, action);
+    const { step, action, left } = parseVersioned(value, path, watched, TAKEOVERS_FORMAT);
+    actions.set(step, left ? LEFT : (action ?? undefined));
   }
   if (existsSync(path)) await appendFile(path, '\n');
   return actions;
@@ -115,15 +123,21 @@ export async function keyboardDriver(
   let phase: TakeoverView['phase'] = 'training';
   let shown: Pick<TakeoverView, 'episode' | 'scenery' | 'shapes' | 'left'> | undefined;
   let [held, heardAt] = [[] as string[], 0];
+  let isLeaving = false;
   const pressed = new Set<string>();
   const pause = (ms: number): Promise<unknown> =>
     sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+
+  const keep = (line: z.output<typeof watched>): Promise<void> =>
+    appendFile(journal, `${JSON.stringify({ format: TAKEOVERS_FORMAT, ...line })}\n`, { flush: true });
 
   function answer(keyState: KeyState): TakeoverView {
     const down = keyState.held.filter((key) => Object.hasOwn(keys, key));
     for (const key of down) if (!held.includes(key)) pressed.add(key);
     [held, heardAt] = [down, performance.now()];
     if (keyState.go && phase === 'ready') phase = 'watching';
+    isLeaving ||= Boolean(keyState.leave);
+    if (isLeaving) return { phase: 'over', keys };
     return { phase, keys, ...shown, scenery: keyState.episode === shown?.episode ? undefined : shown?.scenery };
   }
 
@@ -131,23 +145,24 @@ export async function keyboardDriver(
     phase = 'ready';
     await inbox.onWaiting?.(true);
     onProgress({ kind: 'note', message: 'Waiting for you to drive. Run `seasoned ui`, and open Drive.' });
-    while (phase === 'ready') await pause(POLL_MS);
+    while (phase === 'ready' && !isLeaving) await pause(POLL_MS);
     await inbox.onWaiting?.(false);
     pressed.clear();
   }
 
   return {
     close: await serveTakeover(inbox.folder, answer),
-    rest() {
-      [phase, shown] = ['training', undefined];
+    rest(isOver) {
+      [phase, shown] = [isOver ? 'over' : 'training', undefined];
     },
     async watch(turn) {
       const { step, episode, proposed, isDemonstration } = turn;
-      if (known.has(step)) return known.get(step) ?? undefined;
+      if (known.has(step)) return known.get(step);
       const { trial, start } = episode;
       const scenery = shown?.episode === start.seed ? shown.scenery : await trial.scenery?.();
       shown = { episode: start.seed, scenery, shapes: await trial.draw?.(), left: turn.left };
-      if (phase === 'training' || performance.now() - heardAt > ABSENT_MS) await awaitPerson();
+      if (!isLeaving && (phase === 'training' || performance.now() - heardAt > ABSENT_MS)) await awaitPerson();
+      if (isLeaving) return keep({ step, action: null, left: true }).then(() => LEFT);
       await pause(stepSeconds * 1000);
       // A tap between two steps counts too.
       const used = [...new Set([...pressed, ...(performance.now() - heardAt < STALE_MS ? held : [])])];
@@ -155,7 +170,7 @@ export async function keyboardDriver(
       const action =
         used.length > 0 || isDemonstration ? episode.choice(episode.trial.byKeys?.(used, proposed), 'byKeys') : null;
       phase = action === null ? 'watching' : 'taken over';
-      await appendFile(journal, `${JSON.stringify({ format: TAKEOVERS_FORMAT, step, action })}\n`, { flush: true });
+      await keep({ step, action });
       return action ?? undefined;
     },
   };

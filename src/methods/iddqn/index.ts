@@ -28,7 +28,7 @@ import {
   tracing,
 } from '../deep-rl/learner.js';
 import { count, falling, networkSettings, rateAt, replayScheduleOf, share, widthsOf } from '../deep-rl/settings.js';
-import { type Attention, type DriverSettings, driverFor, driverSettings } from './drivers.js';
+import { type Attention, type DriverSettings, driverFor, driverSettings, LEFT } from './drivers.js';
 import { judge, summaryOf, type Takeover, type Verdict } from './judging.js';
 
 const windowSettings = {
@@ -61,6 +61,8 @@ export function iddqnRule(tracer: Tracer, spaces: Spaces, settings: z.output<typ
 interface DriverState {
   /** The takeover steps so far. */
   spent: number;
+  /** The driver gave up the rest of the budget. */
+  hasLeft?: boolean;
   /** The driver is in control, and has already done what the agent would not have. */
   isOverruling: boolean;
   attention: Attention;
@@ -103,11 +105,15 @@ async function trainWithDriver<Settings extends LoopSettings>(
     const { episode } = runner;
     const proposal = runner.propose(random);
     const proposed = at(proposal, 0);
-    const budget = takeoverSteps - state.spent;
+    const budget = state.hasLeft ? 0 : takeoverSteps - state.spent;
     const window = windowEvery ? windowLength - (agent.steps % windowEvery) : budget;
     const turn = { step: agent.steps, episode, proposed, isDemonstration: !windowEvery, left: { window, budget } };
-    const takeover =
-      Math.min(window, budget) > 0 ? await driver.watch({ ...turn, random: driverRandom }) : void driver.rest();
+    const response =
+      Math.min(window, budget) > 0
+        ? await driver.watch({ ...turn, random: driverRandom })
+        : void driver.rest(budget === 0);
+    const takeover = response === LEFT ? undefined : response;
+    if (response === LEFT) state.hasLeft = true;
 
     const isTakenOver = takeover !== undefined;
     const overrules = isTakenOver && takeover !== proposed;
@@ -119,7 +125,8 @@ async function trainWithDriver<Settings extends LoopSettings>(
     const outcome = { reward, crashed: ending !== undefined };
     for (const { followed } of state.takeovers.filter(isGathering)) followed.push(outcome);
     state.isOverruling = isTakenOver && (overrules || state.isOverruling) && !episode.isOver;
-    if (isTakenOver && ++state.spent === takeoverSteps) agent.replay(pretraining, random);
+    const isLastTurn = isTakenOver ? ++state.spent === takeoverSteps : response === LEFT && state.spent > 0;
+    if (isLastTurn) agent.replay(pretraining, random);
   }
 
   return {

@@ -5,18 +5,35 @@ import type { Archives, Candidate, Program, StoredReplay } from '../../evolution
 import type { Feedback, Rating } from '../../evolution/preferences.js';
 import type { Clip, Round } from '../../human/ratings.js';
 import type { TakeoverView } from '../../human/takeover.js';
+import type { Failure, Timeline } from '../../memory/store/store.js';
 import type { ChatRecord, Entry, EntryOutcome, MemoryReport } from '../../memory/types.js';
+import type { Version } from '../../memory/versions/types.js';
+import type { Unpaired } from '../../runs/compare.js';
 import type { StoredEpisode } from '../../runs/folder/episodes.js';
 import type { Metrics, RunRecord, Spent } from '../../runs/folder/format.js';
 import type { Change } from '../../runs/folder/scores.js';
 
-export type { Candidate, Clip, Program, Rating, Round, StoredReplay, TakeoverView };
+export type {
+  Candidate,
+  Clip,
+  Failure,
+  Program,
+  Rating,
+  Round,
+  StoredReplay,
+  TakeoverView,
+  Timeline,
+  Unpaired,
+  Version,
+};
 
 export type Phase = Metrics['kind'];
 
 export interface Run {
   /** Its path from the folder that was given. */
   id: string;
+  /** As a command would name it, where the dashboard was started. */
+  path: string;
   record: RunRecord;
   /** `interrupted` is a run that says it is running or waiting, and whose process has gone. */
   status: RunRecord['status'] | 'interrupted';
@@ -27,11 +44,15 @@ export interface Run {
   warnings: { kind: string; message: string }[];
   /** Which of its rewards are for events that the model made up. */
   imagined: { training: boolean; heldOut: boolean };
+  /** How many episodes could not be scored. */
+  unscored: Record<Phase, number>;
+  /** How many prompts in its inbox have no reply. */
+  prompts: number;
   /** The first line of `metrics.jsonl` that cannot be read. */
   damagedLine?: number;
 }
 
-/** Runs that differ only in their seed. The scores pool those that have finished. */
+/** Runs that differ only in their seed, and have the same budget. The scores pool those that have finished. */
 export interface RunGroup {
   id: string;
   name: string;
@@ -41,6 +62,9 @@ export interface RunGroup {
   gain?: Score;
   parts?: Record<string, Change>;
 }
+
+/** A group's test score less another's, paired by task. */
+export type Difference = Score | Unpaired;
 
 export interface MemorySource {
   id: string;
@@ -62,7 +86,10 @@ export type Curves = Record<Phase, Metrics[]>;
 
 /** What is known of an episode without its calls. With its phase, `step` and `line` name it. */
 export interface EpisodeHead
-  extends Pick<Episode, 'task' | 'role' | 'sample' | 'reward' | 'advantage' | 'from' | 'aside' | 'imagined' | 'error'> {
+  extends Pick<
+    Episode,
+    'task' | 'role' | 'way' | 'sample' | 'reward' | 'advantage' | 'from' | 'aside' | 'imagined' | 'error'
+  > {
   step: number;
   line: number;
 }
@@ -83,7 +110,10 @@ export interface EpisodePage {
 /** An episode that was shown a lesson, against what its task earned otherwise. */
 export interface GuidedEpisode {
   episode: EpisodeHead;
-  baseline?: { reward: number; from: 'other first attempts' | 'rival lessons' };
+  baseline?: {
+    reward: number;
+    from: 'other first attempts' | 'rival lessons' | 'the same task without it' | 'the same task before training';
+  };
 }
 
 /** An episode's place among the others of its step. */
@@ -99,7 +129,15 @@ export interface Relations {
   groupSize: number;
 }
 
+/** What an episode was shown that came from no episode of its own step. */
+export interface Recalled extends GuidedEpisode {
+  /** The run's memory, and the entries in it that were shown. */
+  memory?: MemorySource;
+  entries: Entry[];
+}
+
 export interface EpisodeView extends Relations {
+  recalled?: Recalled;
   /** Those of the story and the group, by line. */
   episodes: Record<number, StoredEpisode>;
 }
@@ -150,6 +188,27 @@ export interface EntryPast {
   origin?: ChatRecord;
 }
 
+/** How one scope of a store is faring. */
+export interface Live extends Timeline {
+  /** Oldest first. */
+  versions: Version[];
+  report: MemoryReport;
+  failures: Failure[];
+}
+
+export type VersionAction = 'approve' | 'promote' | 'rollBack';
+
+/** `isLearnt` is false where the lesson is left to the agent's own process. */
+export interface Corrected {
+  isLearnt: boolean;
+}
+
+/** A request of a `manual` run. */
+export interface Prompt {
+  name: string;
+  text: string;
+}
+
 /** An evolved reward or learning rule. */
 export interface Member {
   id: string;
@@ -168,6 +227,8 @@ export interface Member {
 export interface Population {
   author: Author;
   members: Member[];
+  /** The member that `export` writes. */
+  winner?: string;
   failures: string[];
 }
 

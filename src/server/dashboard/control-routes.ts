@@ -1,9 +1,10 @@
-// A person's part in a run: takeovers, and ratings. A rating is the one thing that the dashboard writes in a run folder.
+// A person's part in a run: takeovers, ratings and replies. The dashboard writes nothing else in a run folder.
 
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { rm } from 'node:fs/promises';
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { InputError } from '../../core/errors.js';
 import { nextPair, plainId, ratingSchema } from '../../evolution/preferences.js';
@@ -18,21 +19,16 @@ import {
   writeForRating,
 } from '../../human/ratings.js';
 import { keyStateSchema, sendKeys, TAKEOVER_ADDRESS } from '../../human/takeover.js';
-import type { Question } from './api.js';
+import type { Question, Rating, Round } from './api.js';
 import { populationOf } from './evolution-routes.js';
+import { promptsOf, reply } from './inbox.js';
 import { bodyOf, type FoundRun, named, queryOf, type RunFinder } from './runs.js';
 
 const clipFile = z.object({ clips: z.array(clipSchema) });
 const givenRating = ratingSchema.omit({ at: true, simulated: true }).extend(named.shape);
 
-async function inInbox(run: FoundRun, ...parts: string[]): Promise<string> {
-  // A file that is not there yet would hide a link above it.
-  for (const depth of parts.keys()) await run.own(join('inbox', ...parts.slice(0, depth)));
-  return run.own(join('inbox', ...parts));
-}
-
 async function clipOf(run: FoundRun, id: string): Promise<string> {
-  const path = await inInbox(run, RATING_FILES.clips, `${id}.json`);
+  const path = await run.inInbox(RATING_FILES.clips, `${id}.json`);
   if (existsSync(path)) return path;
   throw new HTTPException(404, { message: `This run has no clip ${id}.` });
 }
@@ -43,13 +39,17 @@ type Lent = Map<string, { pair: [string, string]; askedAt: number }>;
 /** A page that has not asked for this long has been closed. */
 const LENT_MS = 30_000;
 
-/** Pairs that others are watching count as ties, so that each rater is given a different one. */
-async function questionOf(run: FoundRun, ticket: string, lent: Lent): Promise<Question> {
-  const file = await inInbox(run, RATING_FILES.round);
+async function roundOf(run: FoundRun): Promise<{ round?: Round; ratings: Rating[] }> {
+  const file = await run.inInbox(RATING_FILES.round);
   // The run takes the file away when it has its ratings, which may be at any moment.
   const round = await readRound(file).catch((error) => (existsSync(file) ? Promise.reject(error) : undefined));
+  return { round, ratings: round ? await readRatings(await run.inInbox(RATING_FILES.ratings), () => {}) : [] };
+}
+
+/** Pairs that others are watching count as ties, so that each rater is given a different one. */
+async function questionOf(run: FoundRun, ticket: string, lent: Lent): Promise<Question> {
+  const { round, ratings } = await roundOf(run);
   if (!round) return { done: 0 };
-  const ratings = await readRatings(await inInbox(run, RATING_FILES.ratings), () => {});
   const done = countFor(round, ratings);
   if (stillWanted(round, ratings) <= 0) return { round, done };
   for (const [id, { askedAt }] of lent) {
@@ -68,16 +68,26 @@ async function questionOf(run: FoundRun, ticket: string, lent: Lent): Promise<Qu
 async function rate(run: FoundRun, rating: Omit<z.output<typeof givenRating>, 'run'>): Promise<void> {
   if (rating.left === rating.right) throw new InputError('A clip cannot be compared with itself.');
   for (const id of [rating.left, rating.right]) await clipOf(run, id);
-  const path = await inInbox(run, RATING_FILES.ratings, `${rating.id}.json`);
+  const path = await run.inInbox(RATING_FILES.ratings, `${rating.id}.json`);
   await run.own(`${path}.partial`);
   if (!existsSync(path)) await writeForRating(path, { ...rating, at: new Date().toISOString() });
+}
+
+/** The run takes a round's ratings as soon as it has enough, and until then any of them can be taken back. */
+async function takeBack(run: FoundRun, id: string): Promise<void> {
+  const { round, ratings } = await roundOf(run);
+  const own = ratings.filter((rating) => rating.id === id);
+  if (!round || stillWanted(round, ratings) <= 0 || countFor(round, own) === 0) {
+    throw new HTTPException(409, { message: "That rating's round has closed, so it cannot be taken back." });
+  }
+  await rm(await run.inInbox(RATING_FILES.ratings, `${id}.json`), { force: true });
 }
 
 export function controlRoutes(finder: RunFinder): Hono {
   const runOf = (context: Context) => finder.named(queryOf(named, context).run);
   const lentByRun = new Map<string, Lent>();
-  // In turn, so that a double click finds its first rating written.
-  let writing: Promise<unknown> = Promise.resolve();
+  // In turn, so that a double click finds its first rating or reply written.
+  const inTurn = pLimit(1);
   return new Hono()
     .get('/population', async (context) => context.json(await populationOf(await runOf(context))))
     .get('/question', async (context) => {
@@ -92,15 +102,24 @@ export function controlRoutes(finder: RunFinder): Hono {
     })
     .post('/rating', async (context) => {
       const { run, ...rating } = await bodyOf(givenRating, context);
-      const written = writing.then(async () => rate(await finder.named(run), rating));
-      writing = written.catch(() => {});
-      await written;
+      await inTurn(async () => rate(await finder.named(run), rating));
       return context.json({ id: rating.id });
+    })
+    .delete('/rating', async (context) => {
+      const { run, id } = await bodyOf(named.extend({ id: plainId }), context);
+      await inTurn(async () => takeBack(await finder.named(run), id));
+      return context.json({ id });
+    })
+    .get('/prompts', async (context) => context.json(await promptsOf(await runOf(context))))
+    .post('/reply', async (context) => {
+      const { run, name, text } = await bodyOf(named.extend({ name: z.string(), text: z.string() }), context);
+      await inTurn(async () => reply(await finder.named(run), name, text));
+      return context.json({ name });
     })
     .post('/takeover', async (context) => {
       const { run, ...keyState } = await bodyOf(keyStateSchema.extend(named.shape), context);
-      const view = await sendKeys(await inInbox(await finder.named(run), TAKEOVER_ADDRESS), keyState).catch(() => {
-        throw new HTTPException(409, { message: 'This run is not driving now. If it has stopped, resume it.' });
+      const view = await sendKeys(await (await finder.named(run)).inInbox(TAKEOVER_ADDRESS), keyState).catch(() => {
+        throw new HTTPException(409, { message: 'The run is not driving just now.' });
       });
       return context.json(view);
     });

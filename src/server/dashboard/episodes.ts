@@ -5,12 +5,12 @@ import { at, clamp, groupBy, mean } from '../../core/arrays.js';
 import type { EpisodeKey } from '../../core/episode.js';
 import { tryJson } from '../../core/json.js';
 import type { Reply } from '../../core/model.js';
-import { clip, oneLine } from '../../core/text.js';
+import { clip, folded, oneLine } from '../../core/text.js';
 import { linesOf } from '../../platform/files.js';
 import type { StoredEpisode } from '../../runs/folder/episodes.js';
 import { withFormat1Pictures } from '../../runs/folder/migration.js';
 import type { EpisodeHead, EpisodePage, EpisodeRow, EpisodeView, GuidedEpisode, Phase, Relations } from './api.js';
-import type { FoundRun } from './runs.js';
+import { type FoundRun, termsOf } from './runs.js';
 
 interface EpisodeLine {
   line: number;
@@ -21,6 +21,7 @@ interface EpisodeLine {
 
 const key = z.object({ task: z.string(), role: z.string(), sample: z.int() });
 const head = key.extend({
+  way: z.string().optional(),
   reward: z.number().nullable(),
   advantage: z.number().optional(),
   from: key.optional(),
@@ -50,7 +51,7 @@ function episodeIn(text: string): StoredEpisode | undefined {
 }
 
 /** A step's episodes from line `first` on, counting from 0. */
-async function* episodesAt(run: FoundRun, phase: Phase, step: number, first = 0): AsyncGenerator<EpisodeLine> {
+export async function* episodesAt(run: FoundRun, phase: Phase, step: number, first = 0): AsyncGenerator<EpisodeLine> {
   let line = -1;
   for await (const text of linesOf(await run.own(run.folder.episodeFile(phase, step)))) {
     if (++line < first || text.trim() === '') continue;
@@ -77,6 +78,7 @@ export const episodeFilter = z.object({
   role: z.string().optional(),
   minReward: number,
   maxReward: number,
+  outcome: z.enum(['scored', 'unscored']).optional(),
   text: z.string().optional(),
   /** From the `next` of the page before. */
   step: number,
@@ -86,9 +88,11 @@ type Filter = z.output<typeof episodeFilter>;
 
 const isWithin = (value: number, low = -Infinity, high = Infinity): boolean => value >= low && value <= high;
 
-function fits({ role, reward }: EpisodeHead, filter: Filter): boolean {
+function fits({ role, reward, aside }: EpisodeHead, filter: Filter): boolean {
   if (filter.role !== undefined && role !== filter.role) return false;
-  if (filter.minReward === undefined && filter.maxReward === undefined) return true;
+  // An aside is given a reward only where the method has a use for one.
+  if (filter.outcome === 'unscored') return reward === null && !aside;
+  if (filter.outcome === undefined && filter.minReward === undefined && filter.maxReward === undefined) return true;
   return reward !== null && isWithin(reward, filter.minReward, filter.maxReward);
 }
 
@@ -97,9 +101,26 @@ function briefly({ text, toolCalls = [] }: Pick<Reply, 'text' | 'toolCalls'>): s
   return [text, ...calls].join(' ');
 }
 
-function rowOf(head: EpisodeHead, text: string): EpisodeRow | undefined {
-  const episode = episodeIn(text);
-  if (!episode) return undefined;
+/** What a person can read of an episode, without the names that its record gives to the parts. */
+function wordsOf({ task, feedback, error, calls, rehearsals = [], toolUses }: StoredEpisode): string {
+  const said = [...calls, ...rehearsals].flatMap((call) => [
+    ...[...call.messages.added, ...(call.sent?.added ?? [])].map(({ content, toolCalls }) =>
+      briefly({ text: content, toolCalls }),
+    ),
+    briefly(call),
+  ]);
+  const used = toolUses.flatMap(({ name, input, output, error }) => [name, input, output, error]);
+  const values = used.map((value) => (typeof value === 'string' ? value : JSON.stringify(value)));
+  return folded([task, feedback, error, ...said, ...values].join('\n'));
+}
+
+/** The line as it is stored rules out most episodes before they are parsed. Its punctuation may be escaped. */
+function mayHold(line: string, terms: readonly string[]): boolean {
+  const text = terms.length > 0 ? folded(line) : '';
+  return terms.every((term) => (term.match(/[\p{L}\p{N}]+/gu) ?? []).every((word) => text.includes(word)));
+}
+
+function rowOf(head: EpisodeHead, episode: StoredEpisode): EpisodeRow {
   const preview = (said: string): string => clip(oneLine(said), PREVIEW_CHARACTERS);
   const prompt = episode.calls[0]?.messages.added.findLast(({ role }) => role === 'user')?.content ?? '';
   const replies = episode.calls.map(briefly);
@@ -118,8 +139,7 @@ async function stepsToSearch(run: FoundRun, filter: Filter): Promise<number[]> {
 export async function searchEpisodes(run: FoundRun, filter: Filter, patienceMs = PATIENCE_MS): Promise<EpisodePage> {
   const steps = await stepsToSearch(run, filter);
   const deadline = performance.now() + patienceMs;
-  // The words are looked for in the line as it is stored, so they are escaped as it is.
-  const words = filter.text && JSON.stringify(filter.text).slice(1, -1).toLowerCase();
+  const terms = termsOf(filter.text).map(folded);
   const page: EpisodePage = { rows: [], damaged: 0 };
   let hasAdvanced = false;
   for (const step of steps) {
@@ -128,10 +148,11 @@ export async function searchEpisodes(run: FoundRun, filter: Filter, patienceMs =
       const isLate = hasAdvanced && performance.now() > deadline;
       if (page.rows.length === PAGE || isLate) return { ...page, next: { step, line } };
       hasAdvanced = true;
-      if (head && (!fits(head, filter) || (words && !text.toLowerCase().includes(words)))) continue;
-      const row = head && rowOf(head, text);
-      if (row) page.rows.push(row);
-      else page.damaged++;
+      if (head && (!fits(head, filter) || !mayHold(text, terms))) continue;
+      const episode = head && episodeIn(text);
+      const words = episode && terms.length > 0 ? wordsOf(episode) : '';
+      if (!episode) page.damaged++;
+      else if (terms.every((term) => words.includes(term))) page.rows.push(rowOf(head, episode));
     }
   }
   return page;

@@ -9,6 +9,8 @@ import {
   type Archives,
   candidateSchema,
   FILES,
+  fittestReward,
+  fittestRule,
   type Kind,
   readArchive,
   replaySchema,
@@ -115,14 +117,19 @@ export async function populationOf(run: FoundRun): Promise<Population> {
       feedback: feedbackOn(rewards.ratings, one.id),
       livesOn: islandOf(rewards.islands, one.id),
     }));
-    return { author, members, failures: rewards.failures.map(({ error }) => error) };
+    return {
+      author,
+      members,
+      winner: fittestReward(rewards)?.id,
+      failures: rewards.failures.map(({ error }) => error),
+    };
   }
   const { candidates = [], islands = [] } = (await archiveOf(run, 'rules')) ?? {};
   const members = candidates.flatMap(({ fitness, trainings = [], ...one }) => {
     const traces = Object.fromEntries(trainings.map(({ simulator, curves }) => [simulator, curves.score]));
     return fitness === undefined ? [] : { ...one, fitness, traces, livesOn: islandOf(islands, one.id) };
   });
-  return { author, members, failures: candidates.flatMap(({ errors }) => errors) };
+  return { author, members, winner: fittestRule(candidates)?.id, failures: candidates.flatMap(({ errors }) => errors) };
 }
 
 const dated = z.object({ generation: z.coerce.number().int() });

@@ -9,6 +9,7 @@ import { namesIn } from '../../platform/files.js';
 import { type Listening, type ListenOptions, listen } from '../listen.js';
 import { controlRoutes } from './control-routes.js';
 import { evolutionRoutes } from './evolution-routes.js';
+import { liveRoutes } from './live-routes.js';
 import { Memories, memoryRoutes } from './memory-routes.js';
 import { runRoutes } from './run-routes.js';
 import { checkFolder, RunFinder } from './runs.js';
@@ -36,7 +37,7 @@ export interface DashboardOptions extends Omit<ListenOptions, 'maxBodyBytes' | '
   memories?: readonly string[];
 }
 
-/** The largest bodies are edited lessons. */
+/** The largest bodies are edited lessons, and replies. */
 const MOST_BODY_BYTES = 1 << 20;
 
 export async function startDashboard(options: DashboardOptions): Promise<Listening> {
@@ -45,7 +46,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Listeni
   const finder = new RunFinder(folders.length > 0 ? folders : ['runs']);
   const memories = new Memories(finder);
   try {
-    for (const url of urls) await memories.add(url);
+    for (const url of urls) await memories.add(url, options.onError);
     const routes = new Hono()
       .use((context, next) => {
         // A forgotten lesson must not live on in a browser's cache.
@@ -56,6 +57,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Listeni
       .route('/api/evolution', evolutionRoutes(finder))
       .route('/api/control', controlRoutes(finder))
       .route('/api/memory', memoryRoutes(memories))
+      .route('/api/live', liveRoutes(memories))
       .route('/', await appFiles());
     // Even with no memory named: a run that has one may appear at any time.
     const server = await listen(routes, { ...listening, makeToken: true, maxBodyBytes: MOST_BODY_BYTES });

@@ -8,9 +8,10 @@ import { InputError } from '../../core/errors.js';
 import { openMemory } from '../../memory/open.js';
 import { fileOf } from '../../memory/store/open.js';
 import type { ChatRecord, Memory } from '../../memory/types.js';
+import { serverName } from '../../platform/postgres.js';
 import { openCopy, runAround } from '../../runs/memory.js';
 import type { EntryPast, MemoryPage, MemorySource, MemorySummary } from './api.js';
-import { bodyOf, type FoundRun, queryOf, type RunFinder, unusedName } from './runs.js';
+import { bodyOf, type FoundRun, queryOf, type RunFinder, termsOf, unusedName } from './runs.js';
 
 const [NAMED, KEPT] = ['store:', 'run:'];
 /** Each has a thread and a file. */
@@ -32,7 +33,7 @@ export class Memories {
 
   constructor(private readonly finder: RunFinder) {}
 
-  async add(url: string): Promise<void> {
+  async add(url: string, onError?: (error: Error) => void): Promise<void> {
     const file = fileOf(url);
     if (file !== undefined && !statSync(file, { throwIfNoEntry: false })?.size) {
       throw new InputError(`There is no memory at ${file}. Check the path, or start one with \`seasoned memory add\`.`);
@@ -42,7 +43,8 @@ export class Memories {
         `${file} is part of a run, and must not be changed. Name the run: seasoned ui ${runAround(file)}`,
       );
     }
-    this.#named.set(unusedName(basename(file ?? 'memory'), this.#named), await openMemory({ url }));
+    const name = file === undefined ? serverName(url) : basename(file);
+    this.#named.set(unusedName(name, this.#named), await openMemory({ url, onError }));
   }
 
   async list(runs: readonly FoundRun[]): Promise<MemorySource[]> {
@@ -88,7 +90,8 @@ const PAGE = 25;
 
 const filter = z.object({ memory: z.string(), scope: z.string().optional() });
 const listing = filter.extend({
-  containing: z.string().optional(),
+  id: z.string().optional(),
+  search: z.string().optional(),
   order: z.enum(['oldest', 'newest', 'most-useful', 'least-useful']).default('most-useful'),
   page: z.coerce.number().int().min(0).default(0),
 });
@@ -109,7 +112,8 @@ export function memoryRoutes(memories: Memories): Hono {
       return context.json(summary);
     })
     .get('/entries', async (context) => {
-      const { memory, page, ...options } = queryOf(listing, context);
+      const { memory, page, search, ...filters } = queryOf(listing, context);
+      const options = { ...filters, containing: termsOf(search) };
       const found = await (await memories.toRead(memory)).list({ ...options, offset: page * PAGE, limit: PAGE + 1 });
       return context.json({ entries: found.slice(0, PAGE), hasMore: found.length > PAGE } satisfies MemoryPage);
     })
@@ -121,12 +125,27 @@ export function memoryRoutes(memories: Memories): Hono {
       return context.json({ history, origin } satisfies EntryPast);
     })
     .patch('/entry', async (context) => {
-      const { memory, id, ...changes } = await bodyOf(entry.extend({ lesson: z.string() }), context);
+      const { memory, id, ...changes } = await bodyOf(
+        entry.extend({ lesson: z.string(), replaces: z.string().optional() }),
+        context,
+      );
       return context.json(await memories.toChange(memory).edit(id, changes));
     })
     .delete('/entry', async (context) => {
-      const { memory, scope, id } = await bodyOf(entry, context);
-      const erased = await memories.toChange(memory).forget({ id, scope });
+      const {
+        memory: name,
+        scope,
+        id,
+        quoted,
+      } = await bodyOf(entry.extend({ quoted: z.string().optional() }), context);
+      const memory = memories.toChange(name);
+      const [found] = await memory.list({ scope, id });
+      if (found && quoted !== undefined && quoted !== found.lesson) {
+        throw new HTTPException(409, {
+          message: 'The lesson has been changed since you read it, so it was not forgotten.',
+        });
+      }
+      const erased = await memory.forget({ id, scope });
       if (erased.entries === 0) throw new HTTPException(404, { message: 'That entry is no longer there.' });
       return context.json(erased);
     });

@@ -54,6 +54,7 @@ class Thinned {
 
 class Digest {
   readonly curves = { train: new Thinned(), validation: new Thinned(), test: new Thinned() };
+  readonly unscored = { train: 0, validation: 0, test: 0 };
   trends = NO_TRENDS;
   spent: Spent = { steps: 0, seconds: 0, tokens: 0 };
   damagedLine: number | undefined;
@@ -73,6 +74,7 @@ class Digest {
       return;
     }
     this.curves[line.kind].push(line);
+    this.unscored[line.kind] += line.values.unscored ?? 0;
     this.trends = withLine(this.trends, line);
     this.spent = { steps: line.step, seconds: line.seconds, tokens: line.tokens };
   }

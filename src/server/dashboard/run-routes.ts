@@ -7,14 +7,18 @@ import { at, groupBy } from '../../core/arrays.js';
 import { messageOf } from '../../core/errors.js';
 import { overSeeds } from '../../core/statistics.js';
 import { holderOf } from '../../platform/files.js';
+import { pairedDifference } from '../../runs/compare.js';
+import type { RunFolder } from '../../runs/folder/folder.js';
 import { overRuns, partsOver } from '../../runs/folder/scores.js';
 import { warningsOf } from '../../runs/health.js';
 import { fixedSettingsOf } from '../../runs/settings.js';
-import type { Curves, Overview, Run, RunGroup } from './api.js';
+import type { Curves, EpisodeView, Overview, Run, RunGroup } from './api.js';
 import { episodeFilter, phase, rolesIn, searchEpisodes, viewEpisode } from './episodes.js';
+import { unanswered } from './inbox.js';
 import type { Memories } from './memory-routes.js';
 import { MetricsReader } from './metrics.js';
-import { type FoundRun, named, queryOf, type RunFinder } from './runs.js';
+import { recalledBy } from './recalled.js';
+import { checked, type FoundRun, named, queryOf, type RunFinder } from './runs.js';
 
 async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {
   // The lock is read first: a run writes its last record before it lets go.
@@ -22,11 +26,13 @@ async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {
   const isHeld = holderOf(lock) !== undefined;
   await run.own('run.json');
   const record = await run.folder.readRecord();
-  const { spent, version, trends, damagedLine } = await reader.read(await run.own('metrics.jsonl'));
+  const { spent, version, trends, unscored, damagedLine } = await reader.read(await run.own('metrics.jsonl'));
   const status = ['running', 'waiting'].includes(record.status) && !isHeld ? 'interrupted' : record.status;
   const imagined = { training: trends.imagined, heldOut: trends.test?.first.values.imagined === 1 };
   const warnings = warningsOf(trends);
-  return { id: run.id, record, status, spent, version, warnings, imagined, damagedLine };
+  const prompts = status === 'finished' ? 0 : (await unanswered(run).catch(() => [])).length;
+  const { id, givenPath: path } = run;
+  return { id, path, record, status, spent, version, warnings, imagined, unscored, prompts, damagedLine };
 }
 
 const isSeedFolder = ({ id }: Run): boolean => /^seed-\d+$/.test(posix.basename(id));
@@ -35,8 +41,8 @@ const isSeedFolder = ({ id }: Run): boolean => /^seed-\d+$/.test(posix.basename(
 function recipeOf(run: Run, parent: string | undefined): string {
   const { method, environment, model, budget } = run.record;
   const what = [environment.name, environment.settings, environment.fingerprints, environment.contents];
-  const start = isSeedFolder(run) ? [] : [model, budget];
-  return JSON.stringify([parent, method.name, method.source, what, fixedSettingsOf(run.record), start]);
+  const start = isSeedFolder(run) ? [] : [model];
+  return JSON.stringify([parent, method.name, method.source, what, fixedSettingsOf(run.record), budget, start]);
 }
 
 function scoresOf(runs: readonly Run[]): Pick<RunGroup, 'before' | 'after' | 'gain' | 'parts'> {
@@ -50,6 +56,17 @@ function scoresOf(runs: readonly Run[]): Pick<RunGroup, 'before' | 'after' | 'ga
 
 const startedAt = ({ runs }: RunGroup): string => at(runs, 0).record.createdAt;
 
+/** A folder of seeds gives its name to a group that has them all. Any other group names its members. */
+function nameOf(members: readonly Run[], all: readonly Run[], folderName: string): string {
+  const { id } = at(members, 0);
+  const folder = posix.dirname(id);
+  const parent = folder === '.' ? folderName : folder;
+  const seeds = all.filter((run) => isSeedFolder(run) && posix.dirname(run.id) === folder);
+  const isWhole = members.every(isSeedFolder) && members.length === seeds.length;
+  if (isWhole && !all.some((run) => run.id === parent)) return parent;
+  return [id, ...members.slice(1).map((run) => posix.basename(run.id))].join(' + ');
+}
+
 /** Newest first. A second run of one seed is a repeat and not a new sample, so it goes in a group of its own. */
 function groupSeeds(
   runs: readonly Run[],
@@ -57,19 +74,17 @@ function groupSeeds(
   parentOf: (id: string) => string | undefined,
 ): RunGroup[] {
   const inOrder = runs.toSorted((left, right) => left.record.createdAt.localeCompare(right.record.createdAt));
-  const names = new Set(runs.map(({ id }) => id));
   const groups = [...groupBy(inOrder, (run) => recipeOf(run, parentOf(run.id))).values()].flatMap((alike) => {
     const bySeed = groupBy(alike, ({ record }) => record.seed);
     return [...groupBy(alike, (run) => bySeed.get(run.record.seed)?.indexOf(run)).values()];
   });
   return groups
-    .map((members) => {
-      const { id } = at(members, 0);
-      const parent = id.includes('/') ? posix.dirname(id) : folderName;
-      const name = members.every(isSeedFolder) && !names.has(parent) ? parent : id;
-      names.add(name);
-      return { id, name, runs: members, ...scoresOf(members) };
-    })
+    .map((members) => ({
+      id: at(members, 0).id,
+      name: nameOf(members, runs, folderName),
+      runs: members,
+      ...scoresOf(members),
+    }))
     .sort((left, right) => startedAt(right).localeCompare(startedAt(left)));
 }
 
@@ -91,6 +106,14 @@ async function overviewOf(finder: RunFinder, reader: MetricsReader, memories: Me
   return { folders: [...finder.folders], groups, unreadable, memories: await memories.list(found) };
 }
 
+const someRuns = z.array(z.string()).min(1);
+
+async function scoredFolders(finder: RunFinder, ids: readonly string[]): Promise<RunFolder[]> {
+  const runs = await Promise.all(ids.map((id) => finder.named(id)));
+  await Promise.all(runs.flatMap((run) => [run.own('run.json'), run.own('scores/after.json')]));
+  return runs.map(({ folder }) => folder);
+}
+
 export function runRoutes(finder: RunFinder, memories: Memories): Hono {
   const reader = new MetricsReader();
   return new Hono()
@@ -104,6 +127,10 @@ export function runRoutes(finder: RunFinder, memories: Memories): Hono {
         test: test.means(),
       } satisfies Curves);
     })
+    .get('/difference', async (context) => {
+      const { run, first } = checked(z.object({ run: someRuns, first: someRuns }), context.req.queries());
+      return context.json(await pairedDifference(await scoredFolders(finder, run), await scoredFolders(finder, first)));
+    })
     .get('/roles', async (context) => {
       const query = queryOf(named.extend({ phase }), context);
       return context.json(await rolesIn(await finder.named(query.run), query.phase));
@@ -114,6 +141,8 @@ export function runRoutes(finder: RunFinder, memories: Memories): Hono {
     })
     .get('/episode', async (context) => {
       const query = queryOf(named.extend({ phase, step: whole, line: whole }), context);
-      return context.json(await viewEpisode(await finder.named(query.run), query.phase, query.step, query.line));
+      const run = await finder.named(query.run);
+      const view = await viewEpisode(run, query.phase, query.step, query.line);
+      return context.json({ ...view, recalled: await recalledBy(run, query, view, memories) } satisfies EpisodeView);
     });
 }

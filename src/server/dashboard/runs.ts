@@ -15,6 +15,8 @@ export class FoundRun {
   constructor(
     readonly id: string,
     path: string,
+    /** Its path by way of the folder that was given. */
+    readonly givenPath = path,
   ) {
     this.folder = new RunFolder(path);
   }
@@ -25,6 +27,13 @@ export class FoundRun {
     const real = await realpath(wanted).catch(() => wanted);
     if (real.startsWith(this.folder.path + sep)) return wanted;
     throw new InputError(`${relative(this.folder.path, wanted)} is a link out of the run's folder, so it is not read.`);
+  }
+
+  /** The same for a path in its inbox, where the dashboard also writes. */
+  async inInbox(...parts: string[]): Promise<string> {
+    // A file that is not there yet would hide a link above it.
+    for (const depth of parts.keys()) await this.own(join('inbox', ...parts.slice(0, depth)));
+    return this.own(join('inbox', ...parts));
   }
 }
 
@@ -68,7 +77,7 @@ export class RunFinder {
         if (seen.has(path)) continue;
         const prefix = this.folders.length > 1 || path === root ? rootName : '';
         const id = unusedName(join(prefix, relative(root, path)).replaceAll(sep, '/'), runs);
-        runs.set(id, new FoundRun(id, path));
+        runs.set(id, new FoundRun(id, path, join(given, relative(root, path))));
         seen.add(path);
       }
     }
@@ -84,10 +93,14 @@ export class RunFinder {
   }
 }
 
+/** The words of a search, and any phrases that it has in double quotes. */
+export const termsOf = (search = ''): string[] =>
+  [...search.matchAll(/"([^"]*)"|\S+/g)].map(([word, phrase]) => phrase ?? word).filter((term) => term.trim() !== '');
+
 /** The fields of a request that names a run. */
 export const named = z.object({ run: z.string() });
 
-function checked<T>(schema: z.ZodType<T>, given: unknown): T {
+export function checked<T>(schema: z.ZodType<T>, given: unknown): T {
   const result = schema.safeParse(given);
   if (!result.success) throw new InputError(`The request is wrong (${describeIssues(result.error)}).`);
   return result.data;

@@ -14,6 +14,7 @@ import { useWordEmbedder } from '../../methods/support.js';
 import { metricsOf } from '../../support/cli.js';
 import { scriptedModel } from '../../support/scripted-model.js';
 import { temporaryTree } from '../../support/temporary-tree.js';
+import { eventually, having, textsOf } from './browser.js';
 import { MARKUP, sayingYes, startUi, type Ui, withoutEngine, writeMemory, writeRuns } from './runs.js';
 
 if (!findChromium()) console.warn(`The dashboard's pages are not tested. ${NO_CHROMIUM}`);
@@ -48,10 +49,6 @@ describe.skipIf(!findChromium())('the dashboard', () => {
   });
 
   const open = (view: string) => page.goto(`${server.url}/#/${view}`);
-  const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 30_000, interval: 100 });
-  const textsOf = (locator: Locator) =>
-    eventually(async () => (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, ' ').trim()));
-  const having = (...parts: string[]) => parts.map((part) => expect.stringContaining(part));
   const column = (place: number) => page.locator(`.episodes tbody tr > :nth-child(${place})`);
 
   async function saved(chart: string, format: string): Promise<string> {
@@ -191,6 +188,46 @@ describe.skipIf(!findChromium())('the dashboard', () => {
     await textsOf(page.locator('.effects .badge')).toEqual(Array(3).fill('hurt'));
     await page.locator('.effects a').first().click();
     await textsOf(page.locator('h2').first()).toEqual(['Source → skill → solver']);
+  });
+
+  it('leads from an episode to the lesson that it recalled, and sets a test against its task without one', async () => {
+    await open('episodes?run=skills&phase=test');
+    await textsOf(column(3)).toEqual(expect.arrayContaining(['attempt without skills', 'solver with skills']));
+    await page.locator('.episodes tr', { hasText: 'with skills' }).first().getByRole('link').click();
+    const shown = page.getByRole('region', { name: 'What it was shown' });
+    await textsOf(shown).toEqual(having('helped It earned 1.00, against 0.00 for the same task without it'));
+
+    await open('episodes?run=erl&phase=test');
+    await page.locator('.episodes a').first().click();
+    await textsOf(shown).toEqual([expect.stringMatching(/before training.*Walk to B.*utility was/)]);
+
+    await open('episodes?run=%3Dmemrl&text=%22earlier task%22');
+    await page.locator('.episodes a').first().click();
+    await textsOf(shown).toEqual([expect.stringMatching(/utility was \d\.\d\d after \d outcome/)]);
+    const lesson = await shown.locator('.words').innerText();
+    await textsOf(page.locator('.episode .said.guidance')).toEqual(having('Earlier task'));
+    await shown.getByRole('link').click();
+    await eventually(() => page.getByRole('region', { name: 'Entry' }).locator('.guidance .words').innerText()).toBe(
+      lesson,
+    );
+  });
+
+  it('keeps the ticked runs and the place in a list', { tags: 'slow' }, async () => {
+    await open('runs?show=erl&show=skills');
+    await page.getByRole('link', { name: 'Episodes of erl' }).click();
+    await page.getByLabel('Run', { exact: true }).selectOption('lake/grpo/seed-0');
+    await page.getByRole('button', { name: 'Show more' }).click();
+    const link = page.locator('.episodes a').nth(80);
+    await link.scrollIntoViewIfNeeded();
+    const height = () => page.evaluate('scrollY');
+    const before = await height();
+    await link.click();
+    await page.getByRole('link', { name: '← Episodes' }).waitFor();
+    await eventually(height).toBe(0);
+    await page.goBack();
+    await eventually(height).toBe(before);
+    await page.getByRole('link', { name: 'Runs' }).click();
+    await textsOf(page.getByLabel('Test scores').locator('tbody th')).toEqual(['erl', 'skills']);
   });
 
   it('marks all that was imagined, and nothing that was real', async () => {

@@ -1,18 +1,18 @@
-// A person's part in a run, played by Chromium: a takeover, and a rating.
+// A person's part in a run, played by Chromium: a takeover, a rating and a reply.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Browser, Locator } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { findChromium, launchChromium } from '../../../scripts/lib/chromium.js';
+import type { Locator } from 'playwright-core';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { findChromium } from '../../../scripts/lib/chromium.js';
 import { defineSimulator, driving, iddqn, revolve, train } from '../../../src/index.js';
 import { readAgent } from '../../../src/methods/deep-rl/learner.js';
 import { learnt } from '../../control/support.js';
 import { scriptedModel } from '../../support/scripted-model.js';
 import { temporaryTree } from '../../support/temporary-tree.js';
 import { toy } from '../../worlds/gymnasium/support.js';
+import { eventually, having, textsOf, useBrowser } from './browser.js';
 import { MARKUP, startUi } from './runs.js';
 
-const eventually = <T>(read: () => T | Promise<T>) => expect.poll(read, { timeout: 60_000, interval: 50 });
 const runSettings = { testTasks: 1, validateEvery: 0 };
 
 /** A run that can be stopped, and started again. */
@@ -32,23 +32,10 @@ function stoppable(options) {
 }
 
 describe.skipIf(!findChromium())('a person in the dashboard', () => {
-  let browser: Browser;
-  beforeAll(async () => {
-    browser = await launchChromium();
-  });
-  afterAll(() => browser?.close());
+  const browser = useBrowser();
 
   async function open(folder: string, tab: string) {
-    const server = await startUi({ folders: [folder] });
-    const page = await browser.newPage();
-    const faults: string[] = [];
-    page.on('pageerror', ({ message }) => faults.push(message));
-    onTestFinished(async () => {
-      await page.close();
-      await server.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(server.link);
+    const { page, server } = await browser.open({ folders: [folder] }, 'runs');
     await page.getByRole('link', { name: tab, exact: true }).click();
     const post = (path: string, body: object) =>
       server.ask(`control/${path}`, { method: 'POST', body: JSON.stringify(body) });
@@ -103,6 +90,123 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
     expect(beforeRestart.some(({ action }) => action !== null)).toBe(true);
     // Full lock to the right, with the throttle off.
     expect(stored.slice(-12).some(({ action }) => action === 0)).toBe(true);
+  });
+
+  it('keeps the arrow keys for driving, lets the driver leave, and shows the score', { tags: 'slow' }, async () => {
+    const folder = temporaryTree();
+    const method = iddqn({ driver: 'keyboard', width: 8, stepLength: 200, horizon: 0, updateEvery: 50 });
+    const [one, two] = ['one', 'two'].map((name) =>
+      stoppable({ method, environment: driving, steps: 1, out: join(folder, name) }),
+    );
+    await Promise.all([one.waiting(), two.waiting()]);
+    const { page, go } = await browser.open({ folders: [folder] }, 'drive?run=one');
+    const list = page.getByLabel('Run', { exact: true });
+    await list.focus();
+    await list.selectOption('two');
+    await page.getByText('Waiting for you').waitFor();
+    await list.focus();
+    for (const key of ['ArrowUp', 'ArrowDown']) {
+      await page.keyboard.press(key);
+      expect(await list.inputValue()).toBe('two');
+    }
+    await page.getByRole('button', { name: 'Finish without me' }).click();
+    await page.getByRole('button', { name: 'Let it finish' }).click();
+    const { after, report } = await two.result;
+    expect(report).toEqual([{ takeoverSteps: 0 }]);
+    await textsOf(page.locator('.notice')).toContain('This run has finished, and your part is over.');
+    await textsOf(page.locator('.scores td').nth(1)).toEqual(having(Math.abs(after.mean).toFixed(2)));
+
+    await one.end();
+    await go('drive?run=one');
+    await textsOf(page.locator('.notice code')).toEqual([`seasoned resume '${join(folder, 'one')}'`]);
+  });
+
+  it('rates one pair for a double click, and takes a verdict back while its round is open', async () => {
+    const out = join(temporaryTree(), 'run');
+    const small = { children: 2, trainSteps: 60, learnAfter: 50, width: 4, fitnessEpisodes: 1, workers: 1 };
+    const run = stoppable({
+      method: revolve({ ...small, fitness: 'people', pairs: 2 }),
+      environment: driving,
+      steps: 1,
+      out,
+    });
+    await run.waiting();
+    const { page, server } = await browser.open({ folders: [out] }, 'rewards', {
+      viewport: { width: 1366, height: 650 },
+    });
+    const rating = page.getByRole('region', { name: 'Rating' });
+    const left = rating.getByRole('button', { name: 'Left is better' });
+    const given = () => readdirSync(join(out, 'inbox', 'ratings')).map((name) => name.replace('.json', ''));
+    await eventually(() => left.isEnabled()).toBe(true);
+    const { y, height } = await left.boundingBox();
+    expect(y + height).toBeLessThanOrEqual(650);
+
+    // The page's own clock stands still, so the second click comes as soon as the next pair does, on any machine.
+    await page.clock.install();
+    await page.clock.pauseAt(Date.now() + 60_000);
+    await left.click();
+    await eventually(async () => {
+      await page.clock.runFor(1);
+      return [await rating.getByText('1 of 2 rated').count(), await rating.getByRole('img').count()];
+    }).toEqual([1, 2]);
+    await page.clock.runFor(300);
+    await left.click({ force: true });
+    await page.clock.resume();
+    await eventually(() => left.isEnabled()).toBe(true);
+    expect(given()).toHaveLength(1);
+
+    await rating.getByRole('button', { name: 'Undo' }).click();
+    await eventually(given).toEqual([]);
+    await rating.getByText('0 of 2 rated').waitFor();
+    await rating.getByRole('button', { name: 'About the same' }).click();
+    await rating.getByText('1 of 2 rated').waitFor();
+    await rating.getByRole('button', { name: 'Right is better' }).click();
+    const { ratings } = await learnt((await run.result).run, 'rewards.json');
+    expect(ratings.map(({ winner }) => winner)).toEqual(['tie', 'right']);
+    const late = await server.ask('control/rating', {
+      method: 'DELETE',
+      body: JSON.stringify({ run: 'run', id: given()[0] }),
+    });
+    expect([late.status, given().length]).toEqual([409, 2]);
+    await textsOf(page.locator('tbody .badge')).toEqual(['winner']);
+  });
+
+  it("leads from Rewards to a manual run's prompt, and sends the reply once", async () => {
+    const out = join(temporaryTree(), 'run');
+    const method = revolve({
+      children: 1,
+      islands: 1,
+      rematches: 0,
+      trainSteps: 60,
+      learnAfter: 50,
+      width: 4,
+      fitnessEpisodes: 1,
+      workers: 1,
+    });
+    const run = stoppable({ method, environment: driving, model: 'manual', steps: 1, out });
+    await run.waiting();
+    const { page, server } = await browser.open({ folders: [out] }, 'rewards');
+    await page.getByRole('link', { name: 'Answer in the inbox' }).click();
+    const file = readdirSync(join(out, 'inbox')).find((name) => name.endsWith('.prompt.md'));
+    await eventually(() => page.locator('pre').textContent()).toBe(readFileSync(join(out, 'inbox', file), 'utf8'));
+
+    const name = file.replace('.prompt.md', '');
+    const post = async (body: object, init = {}) =>
+      (
+        await server.ask('control/reply', {
+          method: 'POST',
+          body: JSON.stringify({ run: 'run', name, text: 'x', ...body }),
+          ...init,
+        })
+      ).status;
+    const refused = [await post({ name: '../run' }), await post({ text: ' ' }), await post({}, { headers: {} })];
+    expect(refused).toEqual([409, 400, 401]);
+    const source = `/* ${MARKUP} */ function reward(now) { return { total: now.speed, components: {} }; }`;
+    await page.getByLabel('Reply').fill(`\`\`\`js\n${source}\n\`\`\``);
+    await page.getByRole('button', { name: 'Send the reply' }).click();
+    const { individuals } = await learnt((await run.result).run, 'rewards.json');
+    expect([individuals[0].source.trim(), await post({})]).toEqual([source, 409]);
+    await textsOf(page.locator('.nothing')).toEqual(having('needs no more replies'));
   });
 
   it("sees a Gymnasium environment's frames, to drive it and to rate it", { tags: 'slow' }, async () => {

@@ -3,7 +3,7 @@
 import { appendFileSync, cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Browser, Locator, Page } from 'playwright-core';
+import type { Browser, Page } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { findChromium, launchChromium } from '../../../scripts/lib/chromium.js';
 import { type Candidate, FILES, type StoredReplay } from '../../../src/evolution/archive.js';
@@ -11,6 +11,7 @@ import { covolve, grpo, maze, train } from '../../../src/index.js';
 import { lockFolder } from '../../../src/platform/files.js';
 import { RunFolder } from '../../../src/runs/folder/folder.js';
 import { scriptedModel } from '../../support/scripted-model.js';
+import { eventually, having, textsOf } from './browser.js';
 import { MARKUP, sayingYes, startUi, type Ui, withoutEngine } from './runs.js';
 
 /** Its programs have only `parent`, as in the first release. */
@@ -73,10 +74,6 @@ describe.skipIf(!findChromium())("the dashboard's evolution page", () => {
     requests.length = 0;
     await page.goto(`${url}/#/${view}`);
   }
-  const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 30_000, interval: 50 });
-  const textsOf = (locator: Locator) =>
-    eventually(async () => (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, ' ').trim()));
-  const having = (...parts: string[]) => parts.map((part) => expect.stringContaining(part));
   const picture = () =>
     page.locator('canvas').evaluate((node) => (node as unknown as { toDataURL(): string }).toDataURL());
 
@@ -107,7 +104,11 @@ describe.skipIf(!findChromium())("the dashboard's evolution page", () => {
     await page.getByRole('link', { name: 'See its programs and replays' }).click();
     await textsOf(page.locator('.ending')).toEqual([expect.stringMatching(/^(Won|Lost) after \d+ steps/)]);
     await textsOf(page.getByRole('note')).toContainEqual(expect.stringContaining("not the paper's method"));
-    expect(await page.locator('.candidates details').count()).toBeGreaterThan(0);
+    await eventually(() => page.locator('.candidates details').count()).toBeGreaterThan(0);
+    const unplayable = await page.locator('.payoff:not(:has(button))').allInnerTexts();
+    expect(unplayable.filter((share) => share !== '100%')).toEqual([]);
+    await open('evolution');
+    await eventually(() => page.url()).toContain('#/evolution?run=real');
   });
 
   it('shows payoffs, changes, errors and replays by keyboard, and reads none as markup', async () => {

@@ -9,7 +9,7 @@ import { withFormat1Pictures } from '../../../src/runs/folder/migration.js';
 import { relationsOf } from '../../../src/server/dashboard/episodes.js';
 import { MetricsReader } from '../../../src/server/dashboard/metrics.js';
 import { csvOf } from '../../../web/charts/csv.js';
-import { acrossSeeds, smoothed } from '../../../web/charts/series.js';
+import { acrossSeeds, colourAt, smoothed } from '../../../web/charts/series.js';
 import { scriptedModel } from '../../support/scripted-model.js';
 import { temporaryTree } from '../../support/temporary-tree.js';
 
@@ -81,6 +81,10 @@ it('sets a retry against the other first attempts, and credits no reflection tha
     return relationsOf(reflection, [...attempts, reflection, head('retry', 0, 0, { from: reflection })]).lesson;
   };
   expect([lessonOf({})?.guided[0]?.baseline?.reward, lessonOf({ error: 'No lesson.' })]).toEqual([0.5, undefined]);
+});
+
+it('gives each of forty runs a colour of its own', () => {
+  expect(new Set(Array.from({ length: 40 }, (_, place) => colourAt(place))).size).toBe(40);
 });
 
 it('smooths without shifting a curve, and keeps what was measured', () => {

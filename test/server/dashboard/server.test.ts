@@ -43,7 +43,7 @@ it('groups runs that differ only in seed, at any depth, and keeps repeats and ot
   expect(groups.map(({ name, runs }) => [name, runs.map(({ id }) => id)])).toEqual([
     ['wider', ['wider']],
     ['again', ['again']],
-    ['one', ['one', 'two']],
+    ['one + two', ['one', 'two']],
     ['a/b', ['a/b/seed-0', 'a/b/seed-1']],
   ]);
 });
@@ -116,6 +116,27 @@ it.each(['newest', 'oldest'])('finds each match once, %s first, however early it
   } while (pages.at(-1)?.next);
   const found = pages.flatMap(({ rows }) => rows.map(({ step, advantage }) => `${step}:${advantage}`));
   expect([pages.length, found.join(' ')]).toEqual([8, order === 'newest' ? '3:1 3:3 2:1 2:3' : '2:1 2:3 3:1 3:3']);
+});
+
+it('finds episodes by their words in any order and case, never by the names of their parts, and the unscored', async () => {
+  const folder = new RunFolder(temporaryTree());
+  const saying = (content: string, reward: number | null, sample: number) => {
+    const call = {
+      messages: [{ role: 'user' as const, content }],
+      text: 'Fine',
+      stop: 'end' as const,
+      usage: { input: 1, output: 1 },
+    };
+    return { ...episodeWith(0, { sample, calls: [call] }), reward };
+  };
+  await folder.writeEpisodes('train', 1, [saying('Ärger mit "der" Post', 1, 0), saying('A user of the Post', null, 1)]);
+  const found = async (filter: object) =>
+    (await searchEpisodes(new FoundRun('run', folder.path), episodeFilter.parse(filter))).rows
+      .map(({ sample }) => sample)
+      .join();
+  const texts = ['post ärger', '"post ärger"', '"the post"', 'user', 'messages', 'FINE'];
+  expect(await Promise.all(texts.map((text) => found({ text })))).toEqual(['0', '', '1', '1', '', '0,1']);
+  expect([await found({ outcome: 'scored' }), await found({ outcome: 'unscored' })]).toEqual(['0', '1']);
 });
 
 describe('what it lets out', () => {
