@@ -26,6 +26,9 @@ from seasoned_info import numbers_in
 MOST_OBSERVATIONS = 4096
 FRAME_SIDE = 400
 
+# For an environment that has no limit of its own.
+USUAL_MAX_STEPS = 1000
+
 
 class Unusable(Exception):
     """The user asked for something that cannot work."""
@@ -81,7 +84,8 @@ class Copies:
                     "NormalizeObservation keeps running statistics, which a saved controller would lack. "
                     "Use RescaleObservation, or a wrapper with fixed scales."
                 )
-        return env
+        limit = getattr(env.spec, "max_episode_steps", None) or getattr(env.unwrapped, "max_steps", None)
+        return env if isinstance(limit, int) else self.gym.wrappers.TimeLimit(env, USUAL_MAX_STEPS)
 
     def observation_count(self) -> int:
         try:
@@ -116,7 +120,7 @@ class Copies:
         return {
             **described,
             "info": list(numbers_in(env.step(env.action_space.sample())[4])),
-            "maxSteps": limit if isinstance(limit, int) else None,
+            "maxSteps": limit if isinstance(limit, int) else USUAL_MAX_STEPS,
             "threshold": spec.reward_threshold,
             "framesASecond": env.metadata.get("render_fps"),
             "renders": env.render_mode == "rgb_array",

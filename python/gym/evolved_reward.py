@@ -113,4 +113,6 @@ def make(**keywords: Any) -> EvolvedReward:
     for name, given in RUN["wrappers"]:
         module, _, attribute = name.rpartition(":")
         env = getattr(importlib.import_module(module or "gymnasium.wrappers"), attribute)(env, **given)
+    if not (getattr(env.spec, "max_episode_steps", None) or isinstance(getattr(env.unwrapped, "max_steps", None), int)):
+        env = gymnasium.wrappers.TimeLimit(env, 1000)  # The run cut endless episodes here too.
     return EvolvedReward(env)

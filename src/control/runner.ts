@@ -270,6 +270,8 @@ export class Runner {
       if (this.agent.rule.schedule.kind === 'rollout') at(stretch, stretch.length - 1).last = [1];
       return stretch;
     });
+    // If one fails, the others must still end before their copies are lent again.
+    await Promise.allSettled(stretches);
     return (await Promise.all(stretches)).flat();
   }
 

@@ -162,17 +162,17 @@ describe('the judging of takeovers', () => {
     });
   });
 
-  it.each([undefined, 'over'])(
-    'finds that a driver helps on one side of a world and harms on the other, ending %s',
-    async (ending) => {
+  it.each([{ maxSteps: 1 }, { maxSteps: 1, ending: 'over' }, { maxSteps: 50, truncated: true }])(
+    'finds that a driver helps on one side of a world and harms on the other, with %j',
+    async ({ maxSteps, ...ending }) => {
       const environment = defineSimulator({
         name: 'sides',
         observations: 1,
         actions: { choices: 2 },
-        maxSteps: 1,
+        maxSteps,
         start(random) {
           const side = random.pick([-1, 1]);
-          const step = (action: number) => ({ reward: action * side, ending });
+          const step = (action: number) => ({ reward: action * side, ...ending });
           return { observe: () => [side], step, advise: () => ({ action: 1, isUrgent: true }) };
         },
       });

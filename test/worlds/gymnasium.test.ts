@@ -47,6 +47,11 @@ describe('a Gymnasium environment', () => {
     expect([(await episode.step([-1, 1])).reward, (await episode.step([0.5, 0])).reward]).toEqual([-2, 4.5]);
   });
 
+  it('is truncated at 1,000 steps where it has no limit, and its facts say so', async () => {
+    const episode = await (await begin(gymnasium('CliffWalking-v1'))).finish(() => 0);
+    expect([episode.actions.length, episode.trial.facts().truncated]).toEqual([1000, 1]);
+  });
+
   it('ends when it is terminated, and is only cut short when it is truncated', async () => {
     const simulator = await opened(toy({ ends: 3 }));
     const cut = await opened(toy({}, { wrappers: [['TimeLimit', { max_episode_steps: 2 }]], maxSteps: 4 }));

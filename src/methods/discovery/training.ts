@@ -52,15 +52,19 @@ export async function trainRule(
     );
   }
   const curves: Training['curves'] = { score: [], weightNorm: [], loss: [], gradNorm: [] };
-  for (const checkpoint of range(checkpoints)) {
-    const until = Math.round((steps * (checkpoint + 1)) / checkpoints);
-    for (; agent.steps < until; beat()) await runner.run(Math.min(STEPS_A_BEAT, until - agent.steps), random);
-    const [stored, metrics] = [agent.freeze(), runner.takeMetrics()];
-    curves.score.push(await scoreOf(stored, 'checkpoint'));
-    curves.weightNorm.push(normOf(stored));
-    for (const name of ['loss', 'gradNorm'] as const) if (metrics[name] !== undefined) curves[name].push(metrics[name]);
+  try {
+    for (const checkpoint of range(checkpoints)) {
+      const until = Math.round((steps * (checkpoint + 1)) / checkpoints);
+      for (; agent.steps < until; beat()) await runner.run(Math.min(STEPS_A_BEAT, until - agent.steps), random);
+      const [stored, metrics] = [agent.freeze(), runner.takeMetrics()];
+      curves.score.push(await scoreOf(stored, 'checkpoint'));
+      curves.weightNorm.push(normOf(stored));
+      for (const name of ['loss', 'gradNorm'] as const)
+        if (metrics[name] !== undefined) curves[name].push(metrics[name]);
+    }
+  } finally {
+    runner.close();
   }
-  runner.close();
   return {
     simulator: simulator.name,
     final: await scoreOf(agent.freeze(), 'final'),

@@ -98,7 +98,8 @@ async function trainWithDriver<Settings extends LoopSettings>(
   const driver = await driverFor(context, runner, state.attention);
   const spentBy = settings.driver === 'simulated' ? 'simulatedTakeoverSteps' : 'takeoverSteps';
   const isGathering = ({ followed, before }: Takeover): boolean =>
-    followed.length < Math.min(horizon, simulator.maxSteps - before.length) && !followed.at(-1)?.crashed;
+    followed.length < Math.min(horizon, simulator.maxSteps - before.length) &&
+    !followed.some(({ crashed, isOver }) => crashed || isOver);
 
   /** Takes one simulator step. The driver has draws of its own, so that watching does not change what the agent does. */
   async function move(random: Random, driverRandom: Random): Promise<void> {
@@ -122,7 +123,7 @@ async function trainWithDriver<Settings extends LoopSettings>(
       state.takeovers.push({ start, before: [...actions], observation, proposed, agent: agent.freeze(), followed: [] });
     }
     const { reward, ending } = await runner.take({ proposed: proposal, takeover }, random);
-    const outcome = { reward, crashed: ending !== undefined };
+    const outcome = { reward, crashed: ending !== undefined, isOver: episode.isOver };
     for (const { followed } of state.takeovers.filter(isGathering)) followed.push(outcome);
     state.isOverruling = isTakenOver && (overrules || state.isOverruling) && !episode.isOver;
     const isLastTurn = isTakenOver ? ++state.spent === takeoverSteps : response === LEFT && state.spent > 0;

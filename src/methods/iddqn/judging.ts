@@ -3,7 +3,6 @@
  * those that really followed. The simulator can replay the moment, so the same verdict is also reached on the truth.
  */
 
-import { isDeepStrictEqual } from 'node:util';
 import { type Agent, controllerOf, type StoredController } from '../../control/agent.js';
 import { adam, network } from '../../control/autodiff/networks.js';
 import type { Tensor } from '../../control/autodiff/tensor.js';
@@ -22,6 +21,8 @@ interface Outcome {
   reward: number;
   /** The episode ended, well or badly. Checkpoints store it under this name. */
   crashed: boolean;
+  /** The episode went no further, as also at a time limit. */
+  isOver?: boolean;
 }
 
 /** What an action leads to from an observation. */
@@ -99,7 +100,7 @@ async function helped({ proposed, agent, followed }: Takeover, observation: numb
   const controller = controllerOf(agent);
   let latest = await dynamics(observation, proposed);
   const outcomes = [latest];
-  while (!latest.crashed && outcomes.length < followed.length) {
+  while (!latest.crashed && !latest.isOver && outcomes.length < followed.length) {
     latest = await dynamics(latest.next, controller(latest.next) as number);
     outcomes.push(latest);
   }
@@ -116,9 +117,10 @@ export async function judge(simulator: Simulator, agent: Agent, takeovers: reado
     const { observation } = episode;
     const simulate: Dynamics = async (_, action) => {
       const { reward, ending } = await episode.step(action);
-      return { next: episode.observation, reward, crashed: ending !== undefined };
+      return { next: episode.observation, reward, crashed: ending !== undefined, isOver: episode.isOver };
     };
-    if (isDeepStrictEqual(observation, takeover.observation ?? observation)) {
+    // By value, as a checkpoint stores −0 as 0.
+    if ((takeover.observation ?? []).every((value, place) => value === observation[place])) {
       const predicted = await helped(takeover, observation, predict);
       verdicts.push({ predicted, real: await helped(takeover, observation, simulate) });
     }

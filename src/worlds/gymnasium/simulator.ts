@@ -22,14 +22,13 @@ interface Description {
   actions: Bounds & { choices?: number };
   /** The names of the numbers in a step's `info`. */
   info: string[];
-  maxSteps: number | null;
+  maxSteps: number;
   threshold: number | null;
   framesASecond: number | null;
   renders: boolean;
   manual: string;
 }
 
-const USUAL_MAX_STEPS = 1000;
 const RANDOM_EPISODES = 5;
 
 /** The interpreter that has an extra's packages, which are installed on first use. */
@@ -156,7 +155,7 @@ export async function openGymnasium(opening: Opening, hooks: GymnasiumHooks): Pr
     const { observations, manual, info, framesASecond } = description;
     const { choices, low, high } = description.actions;
     const actions = choices ? { choices } : { dials: low.length };
-    const maxSteps = settings.maxSteps ?? description.maxSteps ?? USUAL_MAX_STEPS;
+    const maxSteps = settings.maxSteps ?? description.maxSteps;
     const keyboard = keyboardOf(id, description, hooks.keyboard);
     const begin = starter(bridge, description, hooks, keyboard);
     // A threshold is for the environment's own rewards.
