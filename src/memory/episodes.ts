@@ -52,7 +52,13 @@ export class Episodes {
     });
   }
 
-  async reward(target: RecallTarget, reward: number, given: Omit<RewardOptions, 'scope'>): Promise<void> {
+  /** `onlyCorrects` is for a process other than the agent's: the verdict stays, and the agent's other lessons are left to it. */
+  async reward(
+    target: RecallTarget,
+    reward: number,
+    given: Omit<RewardOptions, 'scope'>,
+    onlyCorrects = false,
+  ): Promise<void> {
     // Which turns a conversation has is known only once their writes have landed.
     if ('conversation' in target) await Promise.all(this.latest.values());
     return this.inTurn('id' in target ? target.id : target.conversation, async () => {
@@ -63,10 +69,10 @@ export class Episodes {
       const correction = await cleanCorrection(given.correct, clean);
       const claim =
         correction !== undefined && (await hasStoresEmbedder(this.context)) ? this.writer.claim() : undefined;
-      const outcome = { reward, feedback, correction, claim };
+      const outcome = { reward, feedback, correction, claim, onlyCorrects };
       const { isDue, job } = await store.reward({ target, ...outcome, settings, now: now() });
       if (job) await this.writer.writeNow(job);
-      if (isDue) void this.writer.run();
+      if (isDue && !onlyCorrects) void this.writer.run();
     });
   }
 

@@ -20,10 +20,12 @@ import { BASE, type Version } from './versions/types.js';
 
 const CALIBRATION_SAMPLE = 500;
 
-const contexts = new WeakMap<Memory, Context>();
+type Inner = Context & { episodes: Episodes };
+
+const contexts = new WeakMap<Memory, Inner>();
 
 /** For the loop, which works on a memory's store and needs more than users do. */
-export function contextOf(memory: Memory): Context {
+export function contextOf(memory: Memory): Inner {
   const context = contexts.get(memory);
   if (!context) throw new InputError('`memory` must be an open memory, as in await openMemory({ url }).');
   return context;
@@ -187,6 +189,6 @@ export function createMemory(context: Context): Memory {
       return closing;
     },
   };
-  contexts.set(memory, context);
+  contexts.set(memory, Object.assign(context, { episodes }));
   return memory;
 }

@@ -56,9 +56,11 @@ function whyNot(error: unknown, host: string, port: number): unknown {
 }
 
 /** An error as a person sees it, who has opened an address. */
-function errorPage(status: number, message: string) {
+function errorPage(status: number, message: string, path: string) {
+  // Only the root trades a token for a cookie, and a proxy may have put it under a prefix.
+  const root = `./${'../'.repeat(path.split('/').length - 2)}`;
   const signIn = html`<p>Open the link that the server printed when it started, or give its token here.</p>
-    <form action="./"><input name="token" type="password" aria-label="Token" required autofocus> <button>Open</button></form>`;
+    <form action="${root}"><input name="token" type="password" aria-label="Token" required autofocus> <button>Open</button></form>`;
   return html`<!doctype html><html lang="en"><title>Seasoned</title>
     <meta name="viewport" content="width=device-width, initial-scale=1"><meta name="color-scheme" content="light dark">
     <body style="font: 1rem/1.5 system-ui, sans-serif; max-width: 30rem; margin: 15vh auto; padding: 1rem">
@@ -79,7 +81,7 @@ export async function listen(routes: Hono, options: ListenOptions): Promise<List
     // Some HTTP libraries ask for HTML too, but only a browser asks for XHTML next.
     const isPerson =
       context.req.method === 'GET' && context.req.header('accept')?.startsWith('text/html,application/xhtml');
-    if (isPerson) return context.html(errorPage(status, messageOf(error)), status);
+    if (isPerson) return context.html(errorPage(status, messageOf(error), context.req.path), status);
     return context.json({ error: { message: messageOf(error) } }, status);
   }
   const tooLarge = (): never => {

@@ -299,7 +299,7 @@ test('wrong input is refused with its cause', async () => {
 
 test('redacts only what an edit adds, and refuses one that was made from an older lesson', async () => {
   const url = await stores.shared();
-  const lesson = 'Mail help@example.com.';
+  const lesson = 'Mail joann@example.com.';
   const { id } = await (await open({ url, redact: false })).add({ intent: 'Help', lesson });
   const memory = await open({ url });
   const edited = await memory.edit(id, { lesson: `${lesson} Not ann@example.com.`, replaces: lesson });

@@ -3,7 +3,7 @@ import { useRef, useState } from 'preact/hooks';
 import type { Corrected, Failure } from '../../src/server/dashboard/api.js';
 import { MessageView, Said, Text } from '../episodes/transcript.js';
 import { Notice } from '../lib/elements.js';
-import { send, useSending } from '../lib/server.js';
+import { POLL_MS, send, useApi, useSending } from '../lib/server.js';
 import { asText, dateAndTime, fixed } from '../lib/words.js';
 import type { Place } from './version-actions.js';
 
@@ -67,7 +67,8 @@ function FailureCard({ failure, place }: { failure: Failure; place: Place }) {
   return (
     <article class="card padded stack" aria-label={`Failure ${id}`}>
       <p class="muted">
-        <strong class="bad">Reward {fixed(reward)}</strong> · {version} · {dateAndTime(at)}
+        <strong class="bad">Reward {fixed(reward)}</strong> · {version}
+        {at !== undefined && ` · ${dateAndTime(at)}`}
       </p>
       <div class="transcript">
         <MessageView message={{ role: 'user', content: task }} />
@@ -92,7 +93,11 @@ function FailureCard({ failure, place }: { failure: Failure; place: Place }) {
 export function Failures({ failures, place }: { failures: Failure[]; place: Place }) {
   const [isHeld, setHeld] = useState(false);
   const listed = useRef(failures);
-  listed.current = isHeld ? listed.current.map((old) => failures.find(({ id }) => id === old.id) ?? old) : failures;
+  // One that has left the newest may have been forgotten, and its words must then leave the page too.
+  const ids = isHeld ? listed.current.map(({ id }) => id) : [];
+  const query = { memory: place.memory, scope: place.scope, ids: JSON.stringify(ids) };
+  const { data: kept = listed.current } = useApi<Failure[]>('live/failures', query, { everyMs: POLL_MS });
+  listed.current = isHeld ? ids.flatMap((id) => [...failures, ...kept].find((one) => one.id === id) ?? []) : failures;
   const isStale = failures.length !== listed.current.length || failures.some((one) => !listed.current.includes(one));
   return (
     <section aria-label="Recent failures">

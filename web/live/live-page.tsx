@@ -66,7 +66,11 @@ function Scope({ memory, scope, route }: { memory: string; scope: string; route:
           note={`Each point is the mean of about ${counted(each, 'rated reply', 'rated replies')}, of any version. Traffic changes too, so judge a version by its canary`}
         />
       ) : (
-        <p class="card nothing">No reply has been rated yet.</p>
+        <p class="card nothing">
+          {live.report.rewarded > 0
+            ? 'The rewards so far were stored without their times, and cannot be drawn.'
+            : 'No reply has been rated yet.'}
+        </p>
       )}
       <Versions versions={live.versions} place={place} route={route} />
       <Failures failures={live.failures} place={place} />

@@ -308,7 +308,8 @@ export interface Summary extends Omit<MemoryReport, 'memory' | 'control' | 'lift
 /** A reply that was no success, while its text is kept. */
 export interface Failure {
   id: string;
-  at: number;
+  /** A recall from a store of format 1 has no time. */
+  at?: number;
   reward: number;
   version: string;
   task: string;
@@ -404,9 +405,14 @@ export interface Store extends VersionStore {
   withdrawRecall(query: RecallName & Pick<RecallDraft, 'choosing'>): Promise<void>;
   /** Says whether a lesson has fallen due. */
   record(query: Moment & Recorded & { scope?: string; id: string }): Promise<boolean>;
-  /** A correction's lesson is claimed at once, if the caller may write it. */
+  /** A correction's lesson is claimed at once, if the caller may write it. With `onlyCorrects`, the verdict stays as it was given. */
   reward(
-    query: Learning & Pick<ChatDraft, 'reward' | 'feedback' | 'correction'> & { target: RecallTarget; claim?: Claim },
+    query: Learning &
+      Pick<ChatDraft, 'reward' | 'feedback' | 'correction'> & {
+        target: RecallTarget;
+        claim?: Claim;
+        onlyCorrects?: boolean;
+      },
   ): Promise<{ isDue: boolean; job?: LessonJob }>;
   /** Retires what a correction contradicts, and returns the digest of the answer that it took to be the wrong one. */
   retire(query: RetireQuery): Promise<string | undefined>;

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { tryJson } from '../../core/json.js';
 import { versionNamed } from '../../loop/describe.js';
 import { hasStoresEmbedder } from '../../memory/context.js';
-import { inputs } from '../../memory/input.js';
+import { check, inputs } from '../../memory/input.js';
 import { contextOf } from '../../memory/memory.js';
 import type { Memory } from '../../memory/types.js';
 import { BASE } from '../../memory/versions/types.js';
@@ -27,6 +27,8 @@ const change = scoped.extend({
 });
 /** `replaces` is the correction that the person saw, if any. */
 const correction = scoped.extend({ id: inputs.name, text: inputs.text, replaces: z.unknown().optional() });
+/** `ids` is a list in JSON. */
+const held = scoped.extend({ ids: z.string().transform(tryJson).pipe(inputs.name.array().max(MOST_FAILURES)) });
 const call = z.object({ name: z.string(), arguments: z.unknown() });
 
 function failuresIn(memory: Memory, scope: string, id?: string): Promise<Failure[]> {
@@ -63,8 +65,8 @@ async function correct(memory: Memory, { scope, id, text, replaces }: z.output<t
     throw new HTTPException(409, { message: 'Somebody has corrected it since you read it, so yours was not saved.' });
   }
   const right = (failure.reply?.toolCalls && call.safeParse(tryJson(text)).data) || text.trim();
-  await memory.reward(id, failure.reward, { scope, feedback: failure.feedback, correct: right });
-  const context = contextOf(memory);
+  const [context, said] = [contextOf(memory), check(inputs.rewarding, { correct: right }, 'The correction')];
+  await context.pending.track(context.episodes.reward({ id, scope }, failure.reward, { correct: said.correct }, true));
   return { isLearnt: (await hasStoresEmbedder(context)) && !(await context.store.guards()).ownWriter };
 }
 
@@ -78,6 +80,11 @@ export function liveRoutes(memories: Memories): Hono {
     .get('/scope', async (context) => {
       const { memory, scope } = queryOf(scoped, context);
       return context.json(await liveOf(memories.toChange(memory), scope));
+    })
+    .get('/failures', async (context) => {
+      const { memory, scope, ids } = queryOf(held, context);
+      const found = await Promise.all(ids.map((id) => failuresIn(memories.toChange(memory), scope, id)));
+      return context.json(found.flat());
     })
     .post('/version', async (context) => {
       const asked = await bodyOf(change, context);

@@ -28,7 +28,7 @@ export async function propose(memory: Memory, ...texts: string[]): Promise<void>
 /** v1 is promoted half way, and v2 waits for approval. A student gives the last ten replies, and the very last fails. */
 export async function writeLiveStore(url: string, replies = 40): Promise<void> {
   let now = Date.now() - (replies + 1) * MINUTE_MS;
-  const memory = await openMemory({ url, embedder: wordEmbedder(), now: () => now });
+  const memory = await openMemory({ url, redact: false, embedder: wordEmbedder(), now: () => now });
   const random = createRandom('live');
   for (const index of range(replies)) {
     now += MINUTE_MS;
@@ -48,7 +48,7 @@ export async function writeLiveStore(url: string, replies = 40): Promise<void> {
       transcript: isRight ? 'delivery' : 'billing',
       savedTokens: index < replies - 10 ? undefined : 150,
     });
-    await memory.reward(id, Number(isRight), { feedback: isLast ? 'Wrong team.' : undefined });
+    await memory.reward(id, Number(isRight), { feedback: isLast ? 'Wrong team: help@example.com' : undefined });
   }
   await propose(memory, 'Answer with one team.', `Late parcels go to delivery. ${MARKUP}`);
   await memory.close();

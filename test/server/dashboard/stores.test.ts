@@ -132,7 +132,9 @@ describe.skipIf(!findChromium())('a store in the dashboard', () => {
     await page.getByRole('button', { name: 'Refresh the list' }).waitFor();
     await failure.getByRole('button', { name: 'Correct' }).click();
     await textsOf(page.locator('.failures article').first()).toEqual([
-      expect.stringMatching(/charged twice <img.*billing.*Wrong team\. Correction disputes.*own process will write/),
+      expect.stringMatching(
+        /charged twice <img.*billing.*Wrong team: help@example\.com Correction disputes.*own process will write/,
+      ),
     ]);
     expect(await page.locator('main :is(img, b)').count()).toBe(0);
     // The dashboard lacks this store's embedder, so the agent writes the lesson.
@@ -140,11 +142,21 @@ describe.skipIf(!findChromium())('a store in the dashboard', () => {
     expect(await memory.list({ containing: ['charged twice', 'disputes'] })).toHaveLength(1);
     expect((await collect(memory.exportChats())).at(-1)).toMatchObject({
       reward: 0,
-      feedback: 'Wrong team.',
+      feedback: 'Wrong team: help@example.com',
       correct: 'disputes',
     });
     return { page, server, memory };
   }
+
+  it('takes a forgotten failure off the page, even while somebody is correcting', async () => {
+    const url = newFile();
+    const memory = await openAgent(url);
+    await memory.reward((await memory.recall('A private matter', { unit: 'ann' })).id, 0);
+    const { page } = await open({ memories: [url] }, 'live');
+    await page.getByLabel('Correction').fill('billing');
+    await memory.forget({ unit: 'ann' });
+    await textsOf(page.locator('.failures article')).toEqual([]);
+  });
 
   it('is followed, steered and corrected from the Live page, by those alone who have the token', async () => {
     const { server, memory } = await followsAndSteers(newFile());
@@ -222,7 +234,7 @@ describe.skipIf(!findChromium())('a store in the dashboard', () => {
     onTestFinished(() => proxy.close().closeAllConnections());
 
     const page = await newPage({ ignoreHTTPSErrors: true });
-    await page.goto(`https://localhost:${port}/ui/`);
+    await page.goto(`https://localhost:${port}/ui/api/overview`);
     await page.getByLabel('Token').fill(token);
     await press(page, 'Open');
     await page.getByRole('link', { name: 'Memory' }).click();

@@ -34,12 +34,12 @@ export async function timeline(db: Tables, { scope }: Query<'timeline'>): Promis
 export async function failures(db: Tables, query: Query<'failures'>): Result<'failures'> {
   const { scope, now, successReward, limit, id } = query;
   const sql = `SELECT id, created_at, reward, version, task, transcript, choices, feedback, correction ${KEPT} AND ${RATED}
-    AND reward <= ?3 AND reward < 1 AND created_at IS NOT NULL AND task IS NOT NULL AND (?5 = '' OR id = ?5)
+    AND reward <= ?3 AND reward < 1 AND task IS NOT NULL AND (?5 = '' OR id = ?5)
     ORDER BY key DESC LIMIT ?4`;
-  type Row = RecallRow & { created_at: number; reward: number };
+  type Row = RecallRow & { created_at: number | null; reward: number };
   return (await db.all<Row>(sql, scope, now, successReward, limit, id ?? '')).map((row) => ({
     id: row.id,
-    at: row.created_at,
+    at: row.created_at ?? undefined,
     reward: row.reward,
     version: row.version ?? BASE,
     task: unpack(row.task),

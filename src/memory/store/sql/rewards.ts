@@ -179,7 +179,7 @@ const didWork = ({ task, transcript, turns }: RecallRow): boolean =>
 const wasRetried = ({ task, transcript }: RecallRow, later: readonly RecallRow[]): boolean =>
   task !== null && transcript === null && later.some((row) => row.task === task);
 
-export async function reward(db: Tables, { target, ...outcome }: Query<'reward'>): Result<'reward'> {
+export async function reward(db: Tables, { target, onlyCorrects, ...outcome }: Query<'reward'>): Result<'reward'> {
   // A rewound recall may still be under way in a running app, so its reward is no error.
   const rows = (await requireRecalls(db, target)).filter(({ rewound }) => rewound === null);
   if (rows.length === 0) return { isDue: false };
@@ -201,8 +201,8 @@ export async function reward(db: Tables, { target, ...outcome }: Query<'reward'>
   for (const row of working) {
     // Words are about the last answer, and would be wrong as a lesson for every task of the chat.
     const own = row === last ? { ...outcome } : { ...outcome, feedback: undefined, correction: undefined };
-    const turns = sharing.includes(row) ? sharing.length : null;
-    if (isChat && turns === null) {
+    const turns = onlyCorrects ? row.turns : sharing.includes(row) ? sharing.length : null;
+    if (onlyCorrects || (isChat && turns === null)) {
       own.reward = row.reward ?? own.reward;
       own.feedback ??= unpack(row.feedback);
     }
