@@ -26,7 +26,7 @@ import { runBenchmark } from './lib/running.js';
 import { withSimulator } from './lib/simulators.js';
 import { compareArms } from './lib/table.js';
 
-/** A pilot is late, or slips, and never both. The windows are open for long enough that each spends its budget. */
+/** A pilot is late, or slips, and never both. */
 const WORLDS = {
   'lunar-lander': {
     environment: lunarLander,
