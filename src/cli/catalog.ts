@@ -1,20 +1,15 @@
-// The methods and environments that the command line can name, built in or in a user's file, and their settings' help.
+// The methods and environments that the command line can name, built in or in a user's file.
 
 import { existsSync } from 'node:fs';
 import { basename, dirname, extname, resolve } from 'node:path';
 import { defineEnvironment, type Environment, type World } from '../core/environment.js';
 import { InputError, messageOf, suggest } from '../core/errors.js';
-import { type Schema, type SettingShape, shapesOf } from '../core/settings.js';
 import * as library from '../index.js';
 import * as aiSdk from '../integrations/ai-sdk.js';
 import { methods } from '../methods/registry.js';
 import { importUserFile } from '../platform/user-file.js';
 import type { Method } from '../runs/method.js';
-import { replaySettings } from '../runs/replay/index.js';
-import { runSettings } from '../runs/settings.js';
 import { GYM_PREFIX, worldNamed } from '../worlds/gymnasium/index.js';
-import { typesOf } from './flags.js';
-import { table } from './terminal.js';
 
 /** Every world that the library exports. */
 export const environments = new Map(
@@ -67,40 +62,4 @@ export async function findMethod(name: string): Promise<Found<Method>> {
   const { definition, settings } = value as Partial<Method>;
   if (!definition) throw new InputError(`${source} must \`export default defineMethod({ name, start })\`.`);
   return { value: { definition, settings }, source };
-}
-
-interface Described {
-  name?: string;
-  description?: string;
-  settings?: Schema;
-  presets?: Record<string, { description: string }>;
-}
-
-function settingRow([key, shape]: [string, SettingShape]): string[] {
-  const value = shape.default === undefined ? `<${typesOf(shape).join('|') || 'value'}>` : shape.default;
-  const options = shape.enum ? ` (${shape.enum.join(', ')})` : '';
-  return [
-    `  ${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
-    `${shape.description ?? ''}${options}`,
-  ];
-}
-
-function section({ name, description, settings, presets = {} }: Described): string {
-  const rows = [
-    ...Object.entries(presets).map(([preset, about]) => [`  --preset ${preset}`, about.description]),
-    ...Object.entries(shapesOf(settings)).map(settingRow),
-  ];
-  return `${name}${description ? `: ${description}` : ''}\n${rows.length > 0 ? table(rows) : '  (no settings)'}`;
-}
-
-/** The settings that a command's `--set` takes: those of the method and environment named so far, or of all built in. */
-export async function settingsHelp(command: string, operands: readonly string[]): Promise<string> {
-  const [method, environment] = command === 'train' ? operands : [undefined, operands[0]];
-  const described: Described[] = [];
-  if (method) described.push((await findMethod(method)).value.definition);
-  else if (command === 'train') described.push(...[...methods.values()].map(({ definition }) => definition));
-  described.push(...(environment ? [(await findEnvironment(environment)).value] : environments.values()));
-  if (command === 'train' || command === 'eval') described.push({ name: 'run', settings: runSettings });
-  if (command === 'replay') described.push({ name: 'replay', settings: replaySettings });
-  return `\nSettings for --set, with their defaults:\n\n${described.map(section).join('\n\n')}`;
 }

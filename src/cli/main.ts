@@ -32,7 +32,7 @@ async function showSettings(program: Command): Promise<void> {
   const command = program.commands.find((candidate) => candidate.name() === program.args[0]);
   if (!command || !COMMANDS_WITH_SETTINGS.includes(command.name())) return;
   const operands = command.args.filter((word) => !word.startsWith('-'));
-  print(await (await import('./catalog.js')).settingsHelp(command.name(), operands));
+  print(await (await import('./help.js')).helpAfter(command.name(), operands));
 }
 
 async function run(): Promise<void> {

@@ -57,6 +57,51 @@ export function createProgram(context: CommandContext): Command {
   const model = [...environment, 'model', 'baseUrl', 'device'] as const;
   const training = [...model, 'proposer', 'writer', 'trainer', 'queue', 'steps', 'minutes', 'tokens'] as const;
 
+  program.commandsGroup("Learn from an agent's traffic:");
+  const serve = program
+    .command('serve')
+    .description("serve a memory, a model or a run over HTTP, in OpenAI's and Anthropic's protocols")
+    .option('--run <dir>', "a run's model, and the memory that it was scored with", filled)
+    .option('--model <model>', 'a Hugging Face id, a model or adapter folder, or openai:<name>', filled)
+    .option('--no-model', "serve only the run's memory")
+    .option('--memory <url>', "the store, made if need be: with --run, as a copy of the run's", filled)
+    .option('--no-memory', 'serve only the model')
+    .option('--base-url <url>', 'the server of an openai: model or embedder', filled)
+    .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
+    .option('--scope <scope>', 'keep every request within this scope (default: each may name one)', filled)
+    .option('--also-read <scope>', 'read this scope too; may be repeated', repeatedFilled)
+    .option('--embedder <embedder>', "all-MiniLM-L6-v2, or openai:<name> (default: the run's, or MiniLM)", filled)
+    .option('--lesson-model <model>', 'openai:<name>, to write lessons (default: a compact record)', filled)
+    .option('--learn', "learn weights, or a hosted model's instructions, and promote those that pass the gate")
+    .addOption(options.writer())
+    .option('--student <model>', "a local model that answers in a hosted one's place when it is sure", filled)
+    .addOption(options.trainer())
+    .option('--out <dir>', 'the folder for the runs of --learn (default: runs)', filled)
+    .addOption(options.seed())
+    .option('--log <file>', "add a JSON line for each request, with no user's text; - is standard output", filled)
+    .option(
+      '--set <key=value>',
+      'change a setting of the memory, a local model or --learn; may be repeated',
+      repeatedFilled,
+    );
+  withListenOptions(serve, SERVE_PORT).action(async (flags) =>
+    (await import('./serve/command.js')).serveCommand(flags, context),
+  );
+
+  command('replay <env>', "play an environment's training tasks as a server's live traffic", [...environment, 'seed'])
+    .option(
+      '--url <url>',
+      'a running `seasoned serve` with a model and a memory',
+      filled,
+      `http://127.0.0.1:${SERVE_PORT}`,
+    )
+    .addOption(new Option('--token <secret>', "the server's token").env('SEASONED_TOKEN'))
+    .action(async (env, flags) => (await import('./serve/replay.js')).replayCommand(env, flags, context));
+
+  addMemoryCommands(program, context);
+  addLoopCommands(program, context);
+
+  program.commandsGroup('Train and score on tasks:');
   command('train <method> [env]', 'train, and score on held-out tasks before and after', [...training, 'seed'])
     .option('--preset <name>', "one of the method's named sets of settings")
     .option('--memory <url>', 'start from the lessons in this memory, and leave it unchanged')
@@ -117,9 +162,7 @@ export function createProgram(context: CommandContext): Command {
     .option('--replies <file>', 'a JSON array of strings to reply with, in place of typing')
     .action(async (env, flags) => (await import('./tasks.js')).playCommand(env, flags, context));
 
-  addMemoryCommands(program, context);
-  addLoopCommands(program, context);
-
+  program.commandsGroup('Other commands:').helpCommand(true);
   const memories = new Option('--memory <url>', 'a memory to look into and edit; may be repeated');
   const ui = program
     .command('ui')
@@ -129,46 +172,6 @@ export function createProgram(context: CommandContext): Command {
   withListenOptions(ui, 7327).action(async (paths, flags) =>
     (await import('./ui.js')).uiCommand(paths, flags, context),
   );
-
-  const serve = program
-    .command('serve')
-    .description("serve a memory, a model or a run over HTTP, in OpenAI's and Anthropic's protocols")
-    .option('--run <dir>', "a run's model, and the memory that it was scored with", filled)
-    .option('--model <model>', 'a Hugging Face id, a model or adapter folder, or openai:<name>', filled)
-    .option('--no-model', "serve only the run's memory")
-    .option('--memory <url>', "the store, made if need be: with --run, as a copy of the run's", filled)
-    .option('--no-memory', 'serve only the model')
-    .option('--base-url <url>', 'the server of an openai: model or embedder', filled)
-    .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
-    .option('--scope <scope>', 'keep every request within this scope (default: each may name one)', filled)
-    .option('--also-read <scope>', 'read this scope too; may be repeated', repeatedFilled)
-    .option('--embedder <embedder>', "all-MiniLM-L6-v2, or openai:<name> (default: the run's, or MiniLM)", filled)
-    .option('--lesson-model <model>', 'openai:<name>, to write lessons (default: a compact record)', filled)
-    .option('--learn', "learn weights, or a hosted model's instructions, and promote those that pass the gate")
-    .addOption(options.writer())
-    .option('--student <model>', "a local model that answers in a hosted one's place when it is sure", filled)
-    .addOption(options.trainer())
-    .option('--out <dir>', 'the folder for the runs of --learn (default: runs)', filled)
-    .addOption(options.seed())
-    .option('--log <file>', "add a JSON line for each request, with no user's text; - is standard output", filled)
-    .option(
-      '--set <key=value>',
-      'change a setting of the memory, a local model or --learn; may be repeated',
-      repeatedFilled,
-    );
-  withListenOptions(serve, SERVE_PORT).action(async (flags) =>
-    (await import('./serve/command.js')).serveCommand(flags, context),
-  );
-
-  command('replay <env>', "play an environment's training tasks as a server's live traffic", [...environment, 'seed'])
-    .option(
-      '--url <url>',
-      'a running `seasoned serve` with a model and a memory',
-      filled,
-      `http://127.0.0.1:${SERVE_PORT}`,
-    )
-    .addOption(new Option('--token <secret>', "the server's token").env('SEASONED_TOKEN'))
-    .action(async (env, flags) => (await import('./serve/replay.js')).replayCommand(env, flags, context));
 
   command('worker [files...]', "run other machines' evolved programs, in built-in worlds and those of the files", [
     'queue',

@@ -15,7 +15,7 @@ export interface SharedOptions<Given = unknown> extends ModelOptions {
   data?: string;
   /** The environment's settings. */
   settings?: NoInfer<Given>;
-  /** Limits, evaluation and the engine. `seasoned train --help` lists them. */
+  /** Limits, evaluation and the engine. `seasoned train grpo --help` lists them. */
   runSettings?: GivenRunSettings;
   /** A folder of Agent Skills. `evaluate` shows each task the one that fits it best, and `train` starts from them. */
   skills?: string;

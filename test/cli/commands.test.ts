@@ -84,6 +84,21 @@ it("lists a user's tasks as JSON alone, with typed settings, and shows those in 
   ]);
 });
 
+it('shows in the help only the settings that apply, and lists the names that it was not given', async () => {
+  const folder = temporaryTree();
+  const help = async (command: string) => (await cli(folder, command, '--help')).stdout;
+  const scoring = await help('eval');
+  expect(scoring).toMatch(/evalSamples=1.*Environments.* frozen-lake,/s);
+  expect(scoring).not.toMatch(/loraRank|validateEvery|testShare/);
+  expect(scoring.split('\n').length).toBeLessThan(70);
+  const training = await help('train');
+  expect(training).toMatch(/^ {2}grpo +\S/m);
+  expect(training).not.toContain('groupSize');
+  const controller = await help('train ppo cartpole');
+  expect(controller).toMatch(/learningRate=.*validateEvery=/s);
+  expect(controller).not.toMatch(/loraRank|maxTokens|Environments/);
+});
+
 it('plays from a file or the keyboard, and shows where the replies ran out', async () => {
   const folder = temporaryTree(files);
   const question = { role: 'user', content: '1+1' };
