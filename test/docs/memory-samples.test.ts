@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { generateText, tool, wrapLanguageModel } from 'ai';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
-import { defineEnvironment, evaluate } from '../../dist/index.js';
+import { addInstructions, defineEnvironment, evaluate, improve } from '../../dist/index.js';
 import { memoryMiddleware } from '../../dist/integrations/ai-sdk.js';
 import * as library from '../../dist/memory/index.js';
 import {
@@ -20,6 +20,7 @@ import { startOpenAiServer } from '../support/openai-server.js';
 import { hasPostgres, usePostgres } from '../support/postgres.js';
 import { scriptedModel } from '../support/scripted-model.js';
 import { temporaryTree } from '../support/temporary-tree.js';
+import { SYSTEM, topicModel, topicTicket } from '../support/topics.js';
 import { samplesWith } from './sample.js';
 
 const LESSON = { intent: 'Where is my order?', lesson: 'Lesson of shop' };
@@ -66,6 +67,37 @@ it.each(samplesWith('memory.reward(recall.id, 1, { scope })'))('does the same in
     take: ['answer'],
   });
   expect([answer.includes(LESSON.lesson), await outcomes()]).toEqual([true, 1]);
+});
+
+it.each(samplesWith('recall.instructions'))('shows an agent the live instructions too (%s)', async (_, sample) => {
+  const { openMemory, modules, outcomes } = withLesson('shop');
+  const memory = await openMemory({ url: 'file:agent.db' });
+  const { id } = await addInstructions({ memory, scope: 'shop', model: 'openai:gpt-5-mini', text: 'Be brief.' });
+  await memory.promote(id, { scope: 'shop' });
+  const agent = vi.fn(async (_messages: object[]) => 'It comes today.');
+  await sample.run({ modules, given: { ...names, agent } });
+  expect(JSON.stringify(agent.mock.calls)).toMatch(new RegExp(`Be brief.*${LESSON.lesson}`));
+  expect(await outcomes()).toBe(1);
+});
+
+it.each(samplesWith('finalTeam'))('imports a log from which a round makes a candidate (%s)', async (_, sample) => {
+  const { openMemory, modules } = withLesson();
+  const tickets = Array.from({ length: 60 }, (_, index) => {
+    const { id: userId, prompt, answer: finalTeam } = topicTicket(index);
+    const messages = Object.entries({ system: SYSTEM, user: prompt, assistant: 'red' }).map(([role, content]) => ({
+      role,
+      content,
+    }));
+    return { userId, messages, wasRight: finalTeam === 'red', finalTeam };
+  });
+  expect((await sample.run({ modules, given: { tickets }, take: ['chats'] })).chats).toBe(60);
+  const memory = await openMemory({ url: 'file:agent.db', settings: { threshold: 1 } });
+  const [model, settings] = [
+    { ...topicModel(), name: 'openai:big' },
+    { approval: true, roundSteps: 2 },
+  ];
+  const { versions } = await improve({ memory, model, settings, out: temporaryTree() });
+  expect(versions).toMatchObject([{ id: 'v1', awaitsApproval: true, offline: { candidate: 1 } }]);
 });
 
 it.each(samplesWith('the correction is optional'))('suggests what it was told is right (%s)', async (_, sample) => {
