@@ -23,7 +23,7 @@ import { type Table, tableOf } from './table.js';
 
 const WORLD = { mode: 'tools', maxSteps: 10 };
 const SHORT = { ...WORLD, maxSteps: 2 };
-const BUDGET = { tokens: 240_000 };
+const BUDGET = { tokens: 50_000 };
 /** A result's first tokens say whether the call was refused. */
 const BRIEF = { resultTokens: 3 };
 const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 2, vetoes: 0, replay: 4, learningRate: 6e-4 };
@@ -131,7 +131,7 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
     name: 'envace/warm-start',
     world,
     method: sft({ tasksPerStep: 4, learningRate: 1e-3 }),
-    budget: { tokens: 200_000 },
+    budget: { tokens: 100_000 },
   };
   const armOf = (label: string, method?: Method): Arm => {
     return {

@@ -72,7 +72,7 @@ export function erlTables(cells: Cells, data: string): Promise<Table>[] {
     data: join(data, folder),
     settings: { corrections: true },
   });
-  const banking = { world: worldOf(corrected('banking77'), 770), budget: { tokens: 80_000 } };
+  const banking = { world: worldOf(corrected('banking77'), 770), budget: { tokens: 30_000 } };
   const snips = {
     world: worldOf(corrected('snips'), 200, ({ family = '' }) => SNIPS_INTENTS.includes(family)),
     budget: { tokens: 50_000 },
