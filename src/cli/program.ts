@@ -16,15 +16,16 @@ const options = {
       'a Hugging Face id, a model, adapter or run folder, openai:<name>, manual or replay:<run>',
     ),
   proposer: () => new Option('--proposer <model>', 'the model that writes programs, or mutator (default: --model)'),
-  writer: () => new Option('--writer <model>', 'the model that writes the rules of instructions (default: --model)'),
+  writer: () => new Option('--writer <model>', 'the model that writes rules for the prompt (default: --model)'),
   baseUrl: () => new Option('--base-url <url>', 'the server of an openai: model'),
   trainer: () => new Option('--trainer <url>', 'a Tinker server, such as SkyRL, that holds and trains the weights'),
   queue: () => new Option('--queue <url>', 'a PostgreSQL database, through which workers run evolved programs'),
   device: () => new Option('--device <device>', 'auto, cpu, cuda, cuda:N or mps'),
   steps: () =>
-    new Option('--steps <n>', "stop after this many steps (with no limit, 100 or the method's own number)").argParser(
-      count,
-    ),
+    new Option(
+      '--steps <n>',
+      "stop after this many steps (a new run with no limit takes 100, or its method's default)",
+    ).argParser(count),
   minutes: () => new Option('--minutes <n>', 'stop after this much training, evaluation aside').argParser(positive),
   tokens: () => new Option('--tokens <n>', 'stop after this many distinct tokens').argParser(count),
   seed: () => new Option('--seed <n>', 'the random seed (default 0)').argParser(whole),
@@ -36,8 +37,8 @@ function withListenOptions(command: Command, usualPort: number): Command {
   const port = numeric('a port from 0 to 65535', (value) => Number.isInteger(value) && value >= 0 && value < 2 ** 16);
   return command
     .option('--port <n>', 'the port; 0 takes any that is free', port, usualPort)
-    .option('--host <address>', 'where to listen; anywhere but loopback needs a token', '127.0.0.1')
-    .addOption(new Option('--token <secret>', 'demand this of every request').env('SEASONED_TOKEN'))
+    .option('--host <address>', 'where to listen; anywhere but loopback needs --token', '127.0.0.1')
+    .addOption(new Option('--token <secret>', 'require this of every request').env('SEASONED_TOKEN'))
     .option('--allow-host <name>', 'also answer to this name; may be repeated', repeated)
     .option('--json', 'print { url } alone on standard output');
 }
@@ -64,7 +65,7 @@ export function createProgram(context: CommandContext): Command {
     .option('--run <dir>', "a run's model, and the memory that it was scored with", filled)
     .option('--model <model>', 'a Hugging Face id, a model or adapter folder, or openai:<name>', filled)
     .option('--no-model', "serve only the run's memory")
-    .option('--memory <url>', "the store, made if need be: with --run, as a copy of the run's", filled)
+    .option('--memory <url>', "the store, made if need be; with --run, a new one is a copy of the run's", filled)
     .option('--no-memory', 'serve only the model')
     .option('--base-url <url>', 'the server of an openai: model or embedder', filled)
     .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
@@ -131,7 +132,7 @@ export function createProgram(context: CommandContext): Command {
     .option('--env <env>', "score each on this environment's tasks", filled)
     .option('--memory <url>', 'the memory whose versions are named, as in base and v2; it is left unchanged', filled)
     .option('--scope <scope>', 'their scope (default: default)', filled)
-    .option('--model <model>', 'the model of base (default: the one that the versions were trained for)', filled)
+    .option('--model <model>', 'the model for base (default: the one that the versions were trained for)', filled)
     .action(async (operands, flags) => (await import('./compare.js')).compareCommand(operands, flags, context));
 
   command('export <run>', "write what a run has learnt, or a memory's instructions and skills", [])
@@ -143,7 +144,7 @@ export function createProgram(context: CommandContext): Command {
         .choices(['peft', 'gguf', 'skills', 'instructions', 'jsonl', 'code', 'onnx', 'gymnasium'])
         .makeOptionMandatory(),
     )
-    .option('--out <path>', 'where to write (default: export/ in the run folder)')
+    .option('--out <path>', 'where to write (default: export/ in the run folder, or for a memory the working folder)')
     .option('--scope <scope>', "with a memory's file or URL in place of a run: its scope (default: default)", filled)
     .addOption(precisionOption())
     .option(

@@ -41,7 +41,14 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
   const files = () => import('./files.js');
 
   command('list', 'list entries', ['onlyScope', 'limit'])
-    .addOption(new Option('--order <order>').choices(['oldest', 'newest', 'most-useful', 'least-useful']))
+    .addOption(
+      new Option('--order <order>', 'which come first (default: oldest)').choices([
+        'oldest',
+        'newest',
+        'most-useful',
+        'least-useful',
+      ]),
+    )
     .option('--offset <n>', 'skip this many', whole)
     .action(async (flags) => (await commands()).listCommand(flags, context));
 
@@ -89,7 +96,7 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
     .option('--reward-field <name>', "the field with a chat's outcome (default: reward, score or success)", filled)
     .action(async (file, flags) => (await files()).importCommand(file, flags, context));
 
-  command('report', 'the lift over the control group, and the most and least useful entries', ['onlyScope'])
+  command('report', 'show the lift over the control group, and the most and least useful entries', ['onlyScope'])
     .option('--limit <n>', 'entries in each list (default 5)', count)
     .option('--since <date>', 'leave out earlier recalls, as in 2026-03-01', filled)
     .action(async (flags) => (await commands()).reportCommand(flags, context));
@@ -113,7 +120,7 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
 
 export function addLoopCommands(program: Command, context: CommandContext): void {
   const loop = () => import('../serve/loop.js');
-  addCommand(program, 'improve', "read the canary, or make a candidate from a memory's log", [
+  addCommand(program, 'improve', "learn a new version from a memory's log, or judge the one that is on trial", [
     'scope',
     ...embedding,
     'json',
@@ -138,10 +145,10 @@ export function addLoopCommands(program: Command, context: CommandContext): void
 
   const versions = program.command('versions').description("list, promote and roll back a scope's versions");
   const command = (usage: string, description: string) => addCommand(versions, usage, description, ['scope', 'json']);
-  addCommand(versions, 'list', 'list them, oldest first (the default)', ['scope', 'json'], true).action(async (flags) =>
-    (await loop()).versionsCommand(flags, context),
+  addCommand(versions, 'list', 'list the versions, oldest first (the default)', ['scope', 'json'], true).action(
+    async (flags) => (await loop()).versionsCommand(flags, context),
   );
-  command('show <id>', 'what one was trained on, and its evidence').action(async (id, flags) =>
+  command('show <id>', 'show what a version was trained on, and its evidence').action(async (id, flags) =>
     (await loop()).showCommand(id, flags, context),
   );
   command('add <file>', 'start the canary of instructions that you wrote or edited')
@@ -151,13 +158,13 @@ export function addLoopCommands(program: Command, context: CommandContext): void
   command('approve <id>', 'start the canary of a candidate that waits for approval').action(async (id, flags) =>
     (await loop()).versionsCommand(flags, context, { action: 'approve', id }),
   );
-  command('promote <id>', 'make one live, whatever the gate said').action(async (id, flags) =>
+  command('promote <id>', 'make a version live, whatever the gate said').action(async (id, flags) =>
     (await loop()).versionsCommand(flags, context, { action: 'promote', id }),
   );
   command('rollback [id]', 'undo the canary or the live version, or go back to a retired one').action(
     async (id, flags) => (await loop()).versionsCommand(flags, context, { action: 'rollBack', id }),
   );
-  command('export <id>', "write one's adapter, a whole model for llama.cpp, or its instructions")
+  command('export <id>', "write a version's adapter, a whole model for llama.cpp, or its instructions")
     .addOption(
       new Option('--as <format>', 'the format (default: peft, or instructions)').choices([
         'peft',
