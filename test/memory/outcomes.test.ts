@@ -176,6 +176,18 @@ describe('a correction', () => {
     expect(await retiredIn(other)).toBe(1);
   });
 
+  test('leaves what it retired the first to be evicted, even after a reward that was still owed', async () => {
+    const memory = await open({ settings: { maxEntries: 3, controlShare: 0 } });
+    await episode(memory, 'Reset password', 'delivery', 0);
+    await memory.add({ intent: TASK, lesson: 'billing' });
+    const owed = await memory.recall(TASK);
+    await correct(memory, TASK);
+    await memory.reward(owed.id, 1);
+    expect(await retiredIn(memory)).toBe(1);
+    await memory.add({ intent: 'Where is my parcel?', lesson: 'delivery' });
+    expect(await retiredIn(memory)).toBe(0);
+  });
+
   test('retires a written lesson too, and brings it back when it is taken back', async () => {
     const lesson = 'Send such requests to the team that bills.';
     const memory = await open({ model: modelThat(() => lesson) });

@@ -7,7 +7,7 @@ import type { Entry } from '../../types.js';
 import { digestOf, isAnonymous } from '../../units.js';
 import { type Embedding, type EntryDraft, type Guards, taskDigest } from '../store.js';
 import { excessOver, guards } from './guards.js';
-import { type EntryRow, entryOf, namedEntryRow, scopeKey } from './rows.js';
+import { type EntryRow, entryOf, namedEntryRow, scopeKey, WORTH } from './rows.js';
 import { addWordings, dropWordings, sharingIn } from './sharing.js';
 import { pack, type Query, type Result, type Tables } from './tables.js';
 import { admit, dropVector, embeddingOf, putVectors, replaceVector, revise } from './vectors.js';
@@ -24,13 +24,14 @@ export async function insertEntry(
   const { id, intent, lesson, source, sharing, standing, history, gist, task = taskDigest(intent) } = draft;
   const revision = await revise(db, scope, 1);
   const retiredAt = draft.retiredAt === undefined ? null : Date.parse(draft.retiredAt);
+  const worth = worthOf(standing.utility, gist === null, now) - Number(retiredAt !== null);
   const key = await db.number(
     `INSERT INTO entries (scope, id, revision, utility, outcomes, total_reward, baseline, absences, worth, copies,
       created_at, digest, gist, task, unit, audience, sharing, source, intent, lesson, pinned, retired_at)
       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`,
     ...[scope, id, revision],
     ...[standing.utility, standing.outcomes, standing.totalReward, standing.baseline, standing.absences],
-    ...[worthOf(standing.utility, gist === null, now), draft.createdAt, textDigest(intent, lesson), gist, task],
+    ...[worth, draft.createdAt, textDigest(intent, lesson), gist, task],
     ...[source.unit ?? null, audienceOf(source, sharing), pack(sharing), pack(source), pack(intent), pack(lesson)],
     ...[draft.pinned ? 1 : 0, retiredAt],
   );
@@ -52,8 +53,8 @@ export async function rewriteEntry(
 ): Promise<void> {
   const { intent, lesson, source, sharing, gist } = next;
   await db.run(
-    `UPDATE entries SET intent = ?, lesson = ?, source = ?, sharing = ?, audience = ?, digest = ?, gist = ?, worth = ?
-      WHERE key = ?`,
+    `UPDATE entries SET intent = ?, lesson = ?, source = ?, sharing = ?, audience = ?, digest = ?, gist = ?,
+      worth = ${WORTH} WHERE key = ?`,
     ...[pack(intent), pack(lesson), pack(source), pack(sharing), audienceOf(source, sharing)],
     ...[textDigest(intent, lesson), gist, worthOf(row.utility, gist === null, now), row.key],
   );

@@ -10,7 +10,7 @@ import { lifetimeOf } from './guards.js';
 import { claimRecalls, mayWrite, reviseWithoutEpisode, taughtBy } from './lessons.js';
 import { expiredError, hasExpired, requireRecalls } from './recalls.js';
 import { undoRetiring } from './retiring.js';
-import { type RecallRow, type StandingRow, standingOf, updateRecord } from './rows.js';
+import { type RecallRow, type StandingRow, standingOf, updateRecord, WORTH } from './rows.js';
 import type { Result } from './tables.js';
 import { pack, type Query, type Tables, unpack } from './tables.js';
 
@@ -41,7 +41,7 @@ async function updateStanding(
   const next = update(standingOf(row));
   const worth = shown ? worthOf(next.utility, row.gist === null, now) : null;
   const sql = `UPDATE entries SET utility = ?, outcomes = ?, total_reward = ?, baseline = ?, absences = ?,
-    worth = coalesce(?, worth) WHERE key = ?`;
+    worth = coalesce(${WORTH}, worth) WHERE key = ?`;
   await db.run(sql, next.utility, next.outcomes, next.totalReward, next.baseline, next.absences, worth, key);
   return next;
 }

@@ -6,7 +6,7 @@ import { NO_RECORD, withOutcome, withOverride } from '../../lift.js';
 import { pages } from '../store.js';
 import { retireEntry, unretire } from './retiring.js';
 import { type Change, type Credited, recount } from './rewards.js';
-import { type EntryRow, entryOf, type RecallRow, SELECT_ENTRIES, scopeRow, updateRecord } from './rows.js';
+import { type EntryRow, entryOf, type RecallRow, SELECT_ENTRIES, scopeRow, updateRecord, WORTH } from './rows.js';
 import { dropWordings, sharingIn } from './sharing.js';
 import { pack, type Query, type Result, type Tables, unpack } from './tables.js';
 import { rewindTests } from './versions.js';
@@ -139,9 +139,8 @@ async function rewindUtility(db: Tables, row: EntryRow, past: Past, { settings, 
   const utility =
     last?.utility ?? before ?? (first ? firstStanding(settings, entryOf(row).source.reward).utility : row.utility);
   const total = gone.reduce((rest, { reward }) => rest - reward, row.total_reward);
-  const worth = worthOf(utility, row.gist === null, now) - Number(row.retired_at !== null);
-  const sql = 'UPDATE entries SET utility = ?, outcomes = ?, total_reward = ?, worth = ? WHERE key = ?';
-  await db.run(sql, utility, from - 1, Math.max(total, 0), worth, row.key);
+  const sql = `UPDATE entries SET utility = ?, outcomes = ?, total_reward = ?, worth = ${WORTH} WHERE key = ?`;
+  await db.run(sql, utility, from - 1, Math.max(total, 0), worthOf(utility, row.gist === null, now), row.key);
   return gone.length;
 }
 

@@ -73,6 +73,9 @@ export const SELECT_ENTRIES = `
     created_at, copies, pinned, retired_at, retired_by, gist, audience, sharing, source, intent, lesson
   FROM entries e JOIN scopes s ON s.key = e.scope`;
 
+/** A worth that is given as a parameter. A retired entry's is a whole unit less, so that it is evicted first. */
+export const WORTH = 'CAST(? AS DOUBLE PRECISION) - CASE WHEN retired_at IS NULL THEN 0 ELSE 1 END';
+
 /** Those that still exist, by key. */
 export async function entryRows(db: Tables, wanted: { key: number }[]): Promise<Map<number, EntryRow>> {
   if (wanted.length === 0) return new Map();
