@@ -4,16 +4,14 @@
  *   [--dtype bf16] [--arm base|warm-start|memrl|evolving-rl] [--jobs N] [--out DIR]
  * Each run has one thread. Finished runs and scores in --out are reused.
  */
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { scoreOf } from '../src/core/statistics.js';
 import { alfworld, evolvingRl, type Method, memrl, sft, train } from '../src/index.js';
-import { writeWhole } from '../src/platform/files.js';
 import { evaluateWith, type Learnt } from '../src/runs/evaluate.js';
 import { RunFolder } from '../src/runs/folder/folder.js';
 import type { TestScores } from '../src/runs/folder/format.js';
 import { pairedGain, taskScoresOf } from '../src/runs/folder/scores.js';
+import { stored } from './lib/cells.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
 
@@ -67,14 +65,10 @@ await runBenchmark(async () => {
     const options = { ...shared, method, model, minutes: budget, runSettings: { ...runSettings, testTasks: 1 } };
     return (await inTurn(arm, () => train({ ...options, out: join(out, arm, `seed-${seed}`), resume: true }))).run;
   };
-  async function scored(arm: string, model: string | undefined, learnt?: Learnt): Promise<TestScores> {
-    const path = join(out, 'scores', `${arm}-${seed}.json`);
-    if (!existsSync(path)) {
-      const evaluation = await inTurn(`scoring ${arm}`, () => evaluateWith({ ...shared, model }, learnt));
-      await writeWhole(path, JSON.stringify(taskScoresOf(evaluation)));
-    }
-    return JSON.parse(await readFile(path, 'utf8'));
-  }
+  const scored = (arm: string, model: string | undefined, learnt?: Learnt): Promise<TestScores> =>
+    stored(join(out, 'scores', `${arm}-${seed}.json`), async () =>
+      taskScoresOf(await inTurn(`scoring ${arm}`, () => evaluateWith({ ...shared, model }, learnt))),
+    );
 
   let warming: Promise<string> | undefined;
   async function measure(arm: string): Promise<TestScores> {

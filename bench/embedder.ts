@@ -1,6 +1,6 @@
 /**
  * How well the default embedder finds a like task in other languages and inside long templates, beside
- * all-MiniLM-L6-v2 reading each text in one go. docs/reference/embedders.md has the method.
+ * all-MiniLM-L6-v2 reading each text in one go. docs/results/embedder.md has the method.
  * npm run bench -- embedder [--data PATH]
  */
 import { readFile } from 'node:fs/promises';
@@ -12,6 +12,7 @@ import { InputError } from '../src/core/errors.js';
 import type { Embedder } from '../src/core/model.js';
 import { createRandom } from '../src/core/random.js';
 import { dot } from '../src/memory/evidence.js';
+import { DEFAULT_THRESHOLD } from '../src/memory/store/store.js';
 import { isPlainEnglish } from '../src/models/embedders/passages.js';
 import { MODELS, openThread } from '../src/models/embedders/thread.js';
 import { toEmbedder } from '../src/models/open.js';
@@ -20,8 +21,6 @@ import { LAYOUTS, TEMPLATES } from './embedder/templates.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 
-/** The memory's default. */
-const THRESHOLD = 0.3;
 const [INTENTS_IN_TEMPLATES, TEXTS_PER_INTENT] = [25, 4];
 
 interface Labelled {
@@ -47,7 +46,7 @@ async function score(embedder: Embedder, asked: Labelled[], stored = asked) {
       .sort((left, right) => right.similarity - left.similarity),
   );
   const similarities = (alike: boolean) => rows.flat().flatMap((pair) => (pair.alike === alike ? pair.similarity : []));
-  const passing = (values: number[]) => mean(values.map((value) => Number(value >= THRESHOLD)));
+  const passing = (values: number[]) => mean(values.map((value) => Number(value >= DEFAULT_THRESHOLD)));
   return {
     n: asked.length,
     nearestRight: mean(rows.map((row) => Number(at(row, 0).alike))),

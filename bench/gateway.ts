@@ -10,9 +10,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { range, sum } from '../src/core/arrays.js';
 import { type Defer, withCleanUp } from '../src/core/errors.js';
+import { temporaryFolder } from '../src/platform/files.js';
 import { MACHINE, quantile } from './lib/figures.js';
 import { flag, readFlags } from './lib/flags.js';
-import { inTemporaryFolder, runBenchmark } from './lib/running.js';
+import { runBenchmark } from './lib/running.js';
 import { startServer } from './lib/serving.js';
 
 const { requests, streams, seconds } = readFlags({
@@ -107,21 +108,20 @@ async function hold(urls: Record<'direct' | 'gateway', string>) {
 }
 
 await runBenchmark(() =>
-  inTemporaryFolder((folder) =>
-    withCleanUp(async (defer) => {
-      const direct = await start('gateway/upstream.js', [], defer);
-      const flags = ['--model', 'openai:stand-in', '--base-url', `${direct}/v1`, '--log', join(folder, 'log.jsonl')];
-      const gateway = await start('../dist/cli/main.js', ['serve', '--port', '0', '--json', ...flags], defer);
-      defer(() => agent.destroy());
-      const streamed = { stream: true, max_tokens: 1, metadata: { gapMs: 1 } };
-      return {
-        benchmark: 'gateway',
-        machine: MACHINE,
-        node: process.versions.node,
-        requestMs: await compare({ direct, gateway }, async (url) => (await call(url, {})).last),
-        firstTokenMs: await compare({ direct, gateway }, async (url) => (await call(url, streamed)).first),
-        held: await hold({ direct, gateway }),
-      };
-    }),
-  ),
+  withCleanUp(async (defer) => {
+    const folder = await temporaryFolder(defer);
+    const direct = await start('gateway/upstream.js', [], defer);
+    const flags = ['--model', 'openai:stand-in', '--base-url', `${direct}/v1`, '--log', join(folder, 'log.jsonl')];
+    const gateway = await start('../dist/cli/main.js', ['serve', '--port', '0', '--json', ...flags], defer);
+    defer(() => agent.destroy());
+    const streamed = { stream: true, max_tokens: 1, metadata: { gapMs: 1 } };
+    return {
+      benchmark: 'gateway',
+      machine: MACHINE,
+      node: process.versions.node,
+      requestMs: await compare({ direct, gateway }, async (url) => (await call(url, {})).last),
+      firstTokenMs: await compare({ direct, gateway }, async (url) => (await call(url, streamed)).first),
+      held: await hold({ direct, gateway }),
+    };
+  }),
 );

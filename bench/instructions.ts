@@ -3,8 +3,6 @@
  * the method. Each finished cell is kept in --out, and is not made again. With --tuning, validation tasks stand in for the test's.
  * npm run bench -- instructions --data DIR [--only PATTERN] [--seeds 3] [--jobs 12] [--device D] [--threads N] [--manual]
  */
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mean, range } from '../src/core/arrays.js';
 import { InputError } from '../src/core/errors.js';
@@ -13,12 +11,13 @@ import { createRandom } from '../src/core/random.js';
 import { overSeeds, scoreOf } from '../src/core/statistics.js';
 import { loadTasks } from '../src/environments/dataset/index.js';
 import { datasetSettings } from '../src/environments/dataset/task.js';
-import { makeFolder, writeWhole } from '../src/platform/files.js';
+import { makeFolder } from '../src/platform/files.js';
 import { pairedGain } from '../src/runs/folder/scores.js';
 import { findPolicy, type Policy } from '../src/runs/policy.js';
 import { resolveRunSettings } from '../src/runs/settings.js';
 import { type Cell, gepa, type Job, memory, ours, randomExamples, start } from './instructions/arms.js';
 import { inRoles, remembering, strongWriter } from './instructions/models.js';
+import { stored } from './lib/cells.js';
 import { MACHINE } from './lib/figures.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
@@ -51,13 +50,8 @@ async function startModel(): Promise<Model> {
 const roles = inRoles(await remembering(startModel, name, join(out, 'replies.jsonl')));
 
 /** With --only, a cell that does not match and has not been run is left out. */
-async function cell(label: string, run: () => Promise<Cell | undefined>): Promise<Cell | undefined> {
-  const file = join(out, `${label}.json`);
-  if (existsSync(file)) return JSON.parse(await readFile(file, 'utf8'));
-  const result = new RegExp(flags.only ?? '').test(label) ? await run() : undefined;
-  if (result) await writeWhole(file, JSON.stringify(result));
-  return result;
-}
+const cell = (label: string, run: () => Promise<Cell | undefined>): Promise<Cell | undefined> =>
+  stored(join(out, `${label}.json`), async () => (new RegExp(flags.only ?? '').test(label) ? run() : undefined));
 
 async function seedOf(table: keyof typeof TABLES, seed: number): Promise<Record<string, Cell | undefined>> {
   if (!flags.data) throw new InputError('Give --data, a folder that holds snips/ and banking77/.');

@@ -3,16 +3,15 @@
  * Each finished run is kept in --out, and is not made again. With --tuning, other requests stand in for the test's.
  * npm run bench -- loop --data DIR [--table snips|banking|student|gate|soak] [--only PATTERN] [--seeds 3] [--jobs N]
  */
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { at, mean, range } from '../src/core/arrays.js';
 import { InputError } from '../src/core/errors.js';
 import { overSeeds, scoreOf } from '../src/core/statistics.js';
 import { examplesOf } from '../src/loop/describe.js';
 import { loopSettings } from '../src/loop/settings.js';
-import { makeFolder, writeWhole } from '../src/platform/files.js';
+import { makeFolder } from '../src/platform/files.js';
 import { pairedGain, type TaskScore } from '../src/runs/folder/scores.js';
+import { stored } from './lib/cells.js';
 import { MACHINE } from './lib/figures.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark, shareOut } from './lib/running.js';
@@ -59,14 +58,10 @@ async function arm(
 ): Promise<Outcome[]> {
   const outcomes = range(seeds).map(async (seed): Promise<Outcome[]> => {
     const [label, scoredOn] = [`${name}-${seed}`, flags.tuning ? ('validation' as const) : ('test' as const)];
-    const [folder, file] = [join(out, label), join(out, `${label}.json`)];
-    if (!existsSync(file) && !new RegExp(flags.only ?? '').test(label)) return [];
-    if (!existsSync(file))
-      await writeWhole(
-        file,
-        JSON.stringify(await inTurn(label, () => run({ ...source, seed, folder, scoredOn, embedder }))),
-      );
-    return [JSON.parse(await readFile(file, 'utf8'))];
+    const job = { ...source, seed, folder: join(out, label), scoredOn, embedder };
+    const measure = async () => (new RegExp(flags.only ?? '').test(label) ? inTurn(label, () => run(job)) : undefined);
+    const outcome = await stored(`${job.folder}.json`, measure);
+    return outcome ? [outcome] : [];
   });
   return (await Promise.all(outcomes)).flat();
 }

@@ -1,6 +1,6 @@
 /**
  * Offers a memory with default settings more recalls than it can serve, and counts those served in time.
- * docs/reference/embedders.md has the method.
+ * docs/results/memory-speed.md has the method.
  * npm run bench -- memory-load [--times 4] [--seconds 60] [--entries 200]
  */
 import { join } from 'node:path';

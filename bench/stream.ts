@@ -5,16 +5,15 @@
  * PATH holds the folders banking77 and snips. Finished cells in --out are reused, so empty it when the code changes.
  * --only picks "scenario/arm" by name. --tuning plays intents 11 to 40 in place of the reported ones.
  */
-import { existsSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatScore, table } from '../src/cli/terminal.js';
 import { at, mean, range } from '../src/core/arrays.js';
 import { InputError } from '../src/core/errors.js';
 import { gainOf, overSeeds, type Score, scoreOf } from '../src/core/statistics.js';
-import { writeWhole } from '../src/platform/files.js';
 import { DEFAULT_MODEL, findPolicy, type Policy } from '../src/runs/policy.js';
 import { runSettings } from '../src/runs/settings.js';
+import { stored } from './lib/cells.js';
 import { flag, readFlags } from './lib/flags.js';
 import { runBenchmark } from './lib/running.js';
 import { type MemoryArm, namesAlone, noMemory, withMemory } from './stream/agents.js';
@@ -102,14 +101,12 @@ await runBenchmark(async () => {
     return { all: banking, snips }[scenario] ?? withLabels(banking, 0, 10);
   }
 
-  async function once<T>(name: string, work: () => Promise<T>): Promise<T> {
-    const file = join(out, `${name.replaceAll('/', '.')}.json`);
-    if (!existsSync(file)) {
-      await writeWhole(file, [JSON.stringify(await work())]);
+  const once = <T>(name: string, work: () => Promise<T>): Promise<T> =>
+    stored(join(out, `${name.replaceAll('/', '.')}.json`), async () => {
+      const result = await work();
       console.error(`${new Date().toISOString().slice(11, 19)} ${name}`);
-    }
-    return JSON.parse(await readFile(file, 'utf8')) as T;
-  }
+      return result;
+    });
   async function bySeed<T>(name: string, work: (seed: number) => Promise<T>): Promise<T[]> {
     const results: T[] = [];
     for (const seed of seeds) results.push(await once(`${tuning ? 'tuning/' : ''}${name}/${seed}`, () => work(seed)));

@@ -23,7 +23,7 @@ import type { Job, Timings } from './whole-recall/trial.js';
 const ROUNDS = 3;
 /** Tasks in a round. */
 const COUNTS: Record<Length, number> = { short: 100, medium: 2, long: 5, longest: 1 };
-/** Its searches take many seconds, so it sits out the last round. It keeps nothing between searches that needs warming. */
+/** Its searches take many seconds, so it skips the last round. It keeps nothing between searches that needs warming. */
 const MEM0_ROUNDS = 2;
 const MEM0_COUNTS: Record<Length, number> = { short: 1, medium: 0, long: 1, longest: 0 };
 const REAL_VECTORS = 200;

@@ -13,7 +13,7 @@ import { type SharedStart, scoredAs, startWith, type Ways } from '../lib/methods
 
 export const WORLD = { mode: 'tools', heldOut: 'families', families: 64, rack: 3, notes: 1 } as const;
 
-/** One call that is put in the actor's mouth, after so many right ones. */
+/** One call that the actor is made to give, after so many right ones. */
 interface Probe {
   step: number;
   isRight: boolean;

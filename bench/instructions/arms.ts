@@ -20,7 +20,7 @@ import type { TaskScore } from '../../src/runs/folder/scores.js';
 import { runGepa } from './gepa.js';
 
 /** What every arm may use. A step of ours makes at most 2 × 28 + 14 × 3 calls, after the first 28. */
-export const LIMITS = { calls: 325, instructionTokens: 600, replyTokens: 64 };
+const LIMITS = { calls: 325, instructionTokens: 600, replyTokens: 64 };
 const OURS = { steps: 3, tasksPerStep: 28, edits: 3, transferTasks: 3 };
 /** Its reflection reads as many tasks as our writer does. */
 const GEPA = { validation: 30, minibatch: 6, replyTokens: 300 };

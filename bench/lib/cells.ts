@@ -1,12 +1,12 @@
 // A cell is one arm on one seed: work that can be resumed, and then a small file of its figures, which is all that a table reads.
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { range } from '../../src/core/arrays.js';
 import { InputError, messageOf } from '../../src/core/errors.js';
 import { type TrainOptions, type TrainResult, train } from '../../src/index.js';
-import { makeFolder, writeWhole } from '../../src/platform/files.js';
+import { writeWhole } from '../../src/platform/files.js';
 import { flag } from './flags.js';
 import { shareOut } from './running.js';
 
@@ -34,6 +34,15 @@ export function patternOf(text: string | undefined): RegExp | undefined {
   }
 }
 
+/** What a file holds, which `measure` gives if it is not there yet. */
+export async function stored<Figures>(path: string, measure: () => Promise<Figures>): Promise<Figures> {
+  if (existsSync(path)) return JSON.parse(await readFile(path, 'utf8'));
+  const measured = await measure();
+  if (measured === undefined) return measured;
+  await writeWhole(path, JSON.stringify(measured));
+  return stored(path, measure);
+}
+
 /** A cell's figures, measured unless they are stored. `plan` is what was asked for, so that no other settings' file is used. */
 export async function cached<Figures extends object>(
   { out, only, list }: CacheOptions,
@@ -43,14 +52,13 @@ export async function cached<Figures extends object>(
 ): Promise<Figures | undefined> {
   const [path, asked] = [join(out, 'cells', `${name}.json`), JSON.parse(JSON.stringify(plan))];
   if (existsSync(path)) {
-    const stored = JSON.parse(await readFile(path, 'utf8'));
-    if (isDeepStrictEqual(stored.plan, asked)) return stored;
+    const found = JSON.parse(await readFile(path, 'utf8'));
+    if (isDeepStrictEqual(found.plan, asked)) return found;
     throw new InputError(`${path} was measured with other settings. Delete it and its run, or give another --out.`);
   }
   if (only && !only.test(name)) return undefined;
   if (list) return void console.error(name);
   const measured = { ...(await measure()), plan: asked };
-  await makeFolder(dirname(path));
   await writeWhole(path, JSON.stringify(measured));
   return measured;
 }

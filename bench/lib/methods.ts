@@ -21,7 +21,7 @@ export function forTuning<Given extends World>(environment: Given): Given {
 export type Ways = Record<string, Episode[]>;
 type Scorer = (attempts: readonly Attempt[], tools: Pick<Step, 'rollout'>) => Promise<Ways>;
 
-/** The arms of one seed have the same weights until their first update, so the first to be scored then speaks for all. */
+/** The arms of one seed have the same weights until their first update, so one score of those weights serves them all. */
 export interface SharedStart {
   scores?: Promise<Ways>;
 }

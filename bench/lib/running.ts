@@ -1,9 +1,8 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { availableParallelism, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { availableParallelism } from 'node:os';
 import pLimit from 'p-limit';
 import { formatDuration } from '../../src/cli/terminal.js';
-import { InputError, messageOf } from '../../src/core/errors.js';
+import { InputError, messageOf, withCleanUp } from '../../src/core/errors.js';
+import { temporaryFolder } from '../../src/platform/files.js';
 
 /** Prints a benchmark's figures last, as one JSON line. Wrong data ends it with one message. */
 export async function runBenchmark(measure: () => Promise<object>): Promise<void> {
@@ -29,7 +28,5 @@ export function shareOut(jobs = availableParallelism()): <T>(label: string, work
     });
 }
 
-export async function inTemporaryFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), 'seasoned-bench-'));
-  return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
-}
+export const inTemporaryFolder = <T>(work: (folder: string) => Promise<T>): Promise<T> =>
+  withCleanUp(async (defer) => work(await temporaryFolder(defer)));

@@ -1,6 +1,6 @@
 import { isSource, type Simulator, type SimulatorSource } from '../../src/core/simulator.js';
 
-/** Lends `use` a world's simulator, which is started and ended if it needs that. */
+/** Gives `use` a world's simulator, which is started and ended if it needs that. */
 export async function withSimulator<Result>(
   world: { simulator: Simulator | SimulatorSource },
   use: (simulator: Simulator) => Promise<Result>,

@@ -20,7 +20,7 @@ const MEAN_DELAY = 10;
 const WAIT = Math.round(2 * Math.LN10 * MEAN_DELAY);
 
 /** A scope's first canary, or a student's third, with the longest patience and read after every unit. `seen` counts the units that met it. */
-export function simulate({ live, canary, margin = 0, hidden = 0 }: Scenario, seed: number) {
+function simulate({ live, canary, margin = 0, hidden = 0 }: Scenario, seed: number) {
   const random = createRandom('gate', seed);
   const [k, patience] = margin > 0 ? [3, PATIENCE.student] : [1, PATIENCE.most];
   const terms = { errorRate: 0.05 * errorShareOf(k), margin, patience, meanReward: live };

@@ -1,12 +1,10 @@
 // What the server calls: an embedder, and a simulated teacher that knows each task's answer and gets a twentieth wrong.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import type { Embedder } from '../../src/core/model.js';
 import { createRandom } from '../../src/core/random.js';
 import type { DatasetTask } from '../../src/environments/dataset/task.js';
 import { withoutBlocks } from '../../src/memory/render.js';
+import { serveOnLoopback } from '../../test/support/openai-server.js';
 
 const ACCURACY = 0.95;
 
@@ -22,7 +20,7 @@ export function answerOf({ id, answer, choices }: DatasetTask, seed: number): st
 export async function startUpstream(embedder: Embedder, tasks: readonly DatasetTask[], seed: number) {
   const longestFirst = tasks.toSorted((left, right) => right.prompt.length - left.prompt.length);
   const asked = new Set<string>();
-  const server = createServer(async (request, response) => {
+  const { url, close } = await serveOnLoopback(async (request, response) => {
     const { messages = [], input } = (await json(request)) as { messages?: { content: string }[]; input?: string[] };
     response.setHeader('content-type', 'application/json');
     if (input) {
@@ -34,7 +32,6 @@ export async function startUpstream(embedder: Embedder, tasks: readonly DatasetT
     if (task) asked.add(task.prompt);
     const message = { role: 'assistant', content: task ? answerOf(task, seed) : 'OK' };
     return response.end(JSON.stringify({ id: 'simulated', choices: [{ index: 0, message, finish_reason: 'stop' }] }));
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`, asked, close: () => server.close() };
+  });
+  return { url: `${url}/v1`, asked, close };
 }

@@ -1,5 +1,6 @@
 import { at, range } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
+import { dot } from '../../src/memory/evidence.js';
 
 export const DIMENSION = 384;
 const TOPICS = 100;
@@ -12,12 +13,6 @@ export function spread(around: Float32Array, part: keyof typeof SHARES, ...name:
   const random = createRandom('recall benchmark', part, ...name);
   const scale = 2 * Math.sqrt(SHARES[part] / DIMENSION);
   return around.map((value) => value + scale * (random() + random() + random() - 1.5));
-}
-
-function dot(left: Float32Array, right: Float32Array): number {
-  let total = 0;
-  for (let index = 0; index < left.length; index++) total += (left[index] as number) * (right[index] as number);
-  return total;
 }
 
 export function unit(vector: Float32Array): Float32Array {

@@ -20,7 +20,7 @@ async function openOurs({ path, scope }, build) {
   };
 }
 
-/** It is lent our embedder, so that only the memories differ. @type {(job: Job, folder: string) => Promise<Recall>} */
+/** It uses our embedder, so that only the memories differ. @type {(job: Job, folder: string) => Promise<Recall>} */
 async function openTheirs({ path, scope }, folder) {
   /** @type {typeof import('../../src/models/open.js')} */
   const { toEmbedder } = await import(new URL('../../dist/models/open.js', import.meta.url).href);

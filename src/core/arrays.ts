@@ -44,6 +44,15 @@ export function deviation(values: readonly number[]): number {
   return Math.sqrt(mean(values.map((value) => (value - centre) ** 2)));
 }
 
+export function sameInAnyOrder<T>(left: readonly T[], right: readonly T[], same: (one: T, other: T) => boolean) {
+  const unmatched = [...right];
+  const isMatched = (item: T): boolean => {
+    const index = unmatched.findIndex((other) => same(item, other));
+    return index >= 0 && unmatched.splice(index, 1).length > 0;
+  };
+  return left.length === right.length && left.every(isMatched);
+}
+
 /** How many items at their start two lists, or two texts, have in common. */
 export function sharedLength<T>(left: ArrayLike<T>, right: ArrayLike<T>): number {
   let length = 0;

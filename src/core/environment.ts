@@ -72,7 +72,7 @@ export interface Picture {
   legend?: Record<string, readonly (typeof pieceNames)[number][]>;
 }
 
-/** What an episode lends to its environment and tools. */
+/** What an episode gives its environment and tools. */
 export interface EpisodeScope<Settings> {
   settings: Settings;
   /** Seeded by group, so that rival attempts at a task face the same world. */

@@ -10,7 +10,7 @@ import { messageOf } from '../core/errors.js';
 import { type DataRecord, errorAt, type Fields, quote, type ReadOptions } from './table.js';
 import { decoderFor, headOf, isGzip, unreadable } from './text.js';
 
-export const MAX_DEPTH = 500;
+const MAX_DEPTH = 500;
 const CUT_OFF = 'the JSON that starts here never ends. Was the file cut off?';
 
 /** An integer that a number would round stays a string of digits. */

@@ -1,5 +1,6 @@
 // Vectors for tasks: making them, and making them again when the embedder or the text has changed.
 
+import { LRUCache } from 'lru-cache';
 import { at, slices } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import type { Embedder, EmbedOptions } from '../core/model.js';
@@ -17,7 +18,7 @@ const RECENT_TEXTS = 512;
 
 /** Remembers recent tasks, since traffic repeats itself. */
 export class Embeddings {
-  private readonly recent = new Map<string, Embedding>();
+  private readonly recent = new LRUCache<string, Embedding>({ max: RECENT_TEXTS });
 
   constructor(private readonly embedder: Embedder) {}
 
@@ -28,8 +29,6 @@ export class Embeddings {
   async one(text: string, options?: EmbedOptions): Promise<Embedding> {
     const embedding = at(await this.many([text], options), 0);
     this.recent.set(abridge(text, INTENT_CHARACTERS), embedding);
-    const [oldest = ''] = this.recent.keys();
-    if (this.recent.size > RECENT_TEXTS) this.recent.delete(oldest);
     return embedding;
   }
 

@@ -1,4 +1,4 @@
-// The life of a recall: it is made, then recorded and rewarded in either order, and then it teaches or expires.
+// A recall is made, then recorded and rewarded in either order, and then it teaches or expires.
 
 import type { z } from 'zod';
 import { type Context, checkRedactor, cleanText, hasStoresEmbedder } from './context.js';
@@ -87,7 +87,7 @@ export class Episodes {
     await Promise.all([this.writer.run(), sweep()]);
   }
 
-  /** Upkeep rides on use, because a timer would not run in a serverless function. */
+  /** Upkeep runs when the memory is used, because a timer would not run in a serverless function. */
   private keepUp(): void {
     // A clock that was put back must not hold it up until the old time comes round again.
     if (Math.abs(this.context.now() - this.lastUpkeep) >= UPKEEP_EVERY_MS) this.context.pending.start(this.upkeep());

@@ -92,7 +92,8 @@ const PRECISION = 0.002;
 
 /**
  * One end of a confidence sequence: the greatest lift, up to `most`, at which a mixture of bets that the true one is
- * higher has grown rich. By Ville's inequality that is too high with probability under 2.5%, however often it is read.
+ * higher has multiplied its stake by 40. By Ville's inequality that is too high with probability under 2.5%, however
+ * often it is read.
  */
 function lowestLift(oldestFirst: readonly Draw[], rewardOf: (draw: Draw) => number, most: number): number {
   let centre = 0.5;

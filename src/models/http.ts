@@ -4,6 +4,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { codeOf, InputError, messageOf } from '../core/errors.js';
 import type { OnProgress } from '../core/progress.js';
+import { counted } from '../core/text.js';
 import { proxiedFetch, proxyFor } from './proxy.js';
 
 /** A failure that may pass if the request is made again. */
@@ -73,7 +74,7 @@ export async function withRetries<T>(attempt: () => Promise<T>, options: RetryOp
       const isTooSlow = timedOut && limitName;
       const cause = isTooSlow ? `${error.message}, which is ${limitName}` : error.message;
       if (attempts > (unreachable || isTooSlow ? Math.min(retries, FEW_RETRIES) : retries)) {
-        throw new Error(`${cause} (gave up after ${attempts} ${attempts === 1 ? 'attempt' : 'attempts'})`);
+        throw new Error(`${cause} (gave up after ${counted(attempts, 'attempt')})`);
       }
       const backoff = Math.min(FIRST_WAIT_MS * 2 ** (attempts - 1), LONGEST_BACKOFF_MS) * (0.5 + random() / 2);
       const pause = Math.ceil(Math.max(backoff, retryAfterMs));

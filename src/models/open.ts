@@ -26,7 +26,8 @@ interface SourceOptions {
 }
 
 const HOSTED = 'openai:';
-const isHosted = (given: unknown): given is string => typeof given === 'string' && given.startsWith(HOSTED);
+export const isHosted = (given: unknown): given is `${typeof HOSTED}${string}` =>
+  typeof given === 'string' && given.startsWith(HOSTED);
 
 /** Whether it has this method and this name, since callers in JavaScript can pass anything. */
 function has<T>(given: unknown, method: keyof T & string, name: keyof T & string): given is T {

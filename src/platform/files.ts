@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { codeOf, type Defer, InputError, messageOf } from '../core/errors.js';
 
-/** Runs and exports hold users' words, so they are for their owner alone. */
+/** Stores, runs and exports hold users' words, so they are for their owner alone. SQLite's log takes its file's mode. */
 export const PRIVATE_FILE = { mode: 0o600 };
 export const PRIVATE_FOLDER = { mode: 0o700, recursive: true };
 const STICKY = 0o1000;

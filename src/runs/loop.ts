@@ -1,4 +1,4 @@
-// The life of one run: test, train with validations and checkpoints, choose the result, and test that.
+// The stages of one run: test, train with validations and checkpoints, choose the result, and test that.
 import { mean } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
 import type { Episode } from '../core/episode.js';

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { type Defer, InputError } from '../core/errors.js';
 import type { Model } from '../core/model.js';
 import type { Inbox } from '../human/inbox.js';
+import { isHosted } from '../models/open.js';
 import type { Budget, RunRecord } from './folder/format.js';
 import { JOURNAL, journalled } from './folder/journal.js';
 import { type AnyDefinition, hasPolicy } from './method.js';
@@ -24,8 +25,6 @@ interface ModelSources {
 }
 
 type Options = TrainOptions & { inbox: Inbox; budget: Budget };
-
-const isHosted = (model: unknown): boolean => typeof model === 'string' && model.startsWith('openai:');
 
 /** A run in which no policy acts has one model at most, which either option may name. */
 function namedModels(method: AnyDefinition, options: Options): Pick<Options, 'model' | 'proposer'> {

@@ -13,7 +13,7 @@ import { hostedSettings } from '../models/hosted/settings.js';
 import { findModel } from '../models/local/files.js';
 import { localModel } from '../models/local/model.js';
 import { loadTokenizer } from '../models/local/tokenizer.js';
-import { toModel } from '../models/open.js';
+import { isHosted, toModel } from '../models/open.js';
 import { cacheFolder } from '../platform/paths.js';
 import { localTrainer, type Trainer } from '../training/trainer.js';
 import { RunFolder } from './folder/folder.js';
@@ -59,7 +59,7 @@ export interface PolicySource {
 
 /** Whether the engine runs the model, and so could train it. */
 export function isLocal(model: ModelOptions['model'] = DEFAULT_MODEL): boolean {
-  return typeof model === 'string' && !model.startsWith('openai:') && !isProposerName(model);
+  return typeof model === 'string' && !isHosted(model) && !isProposerName(model);
 }
 
 /** Any model that the engine does not run. */

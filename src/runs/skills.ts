@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { InputError } from '../core/errors.js';
 import type { OnProgress } from '../core/progress.js';
-import { fill } from '../core/text.js';
+import { counted, fill } from '../core/text.js';
 import { readText } from '../data/text.js';
 import { compactPrompts } from '../environments/compact-prompts.js';
 import { parseSkill, SKILL_FILE, type Skill } from '../memory/lessons/skill-folders.js';
@@ -106,10 +106,7 @@ export async function openSkills(
     await store.close();
     throw error;
   });
-  onProgress({
-    kind: 'note',
-    message: `Read ${skills.length} ${skills.length === 1 ? 'skill' : 'skills'} from ${path}`,
-  });
+  onProgress({ kind: 'note', message: `Read ${counted(skills.length, 'skill')} from ${path}` });
   return {
     async search(task, options) {
       const found = await store.search(redact(task), options?.exceptOwn);

@@ -66,7 +66,7 @@ function episodeValues(all: readonly Episode[]): Record<string, number> {
   };
 }
 
-/** Lends a method the model and the tasks for one step, and accounts for what it did with them. */
+/** Gives a method the model and the tasks for one step, and accounts for what it did with them. */
 export async function takeStep(plan: StepPlan): Promise<StepResult> {
   const { index, learner, policy, proposer, context, tasks, ownSettings, isSpent } = plan;
   const episodes: Episode[] = [];

@@ -1,4 +1,4 @@
-// A replay buffer that gives each kind of example an equal say, however rare it is.
+// A replay buffer that gives each kind of example equal weight, however rare it is.
 import { at, groupBy, sum } from '../core/arrays.js';
 import type { Random } from '../core/random.js';
 

@@ -86,7 +86,7 @@ function plan(rows: readonly Row[], settings: LossSettings, engine: TrainingEngi
   const weights = tokenWeights(lengths, settings.aggregation);
   const items = rows.flatMap((row, index) => {
     const { klWeight = settings.klWeight, entropyWeight = settings.entropyWeight } = row;
-    // Such a row has had its say in the denominators, and has no gradient to add.
+    // Such a row already counts in the denominators, and has no gradient to add.
     if (!hasSignal(row) && klWeight === 0 && entropyWeight === 0) return [];
     const shared = { weight: at(weights, index), settings: { ...settings, klWeight, entropyWeight } };
     return turnsOf(row).map((turn) => ({ ...turn, ...shared }));

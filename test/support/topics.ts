@@ -2,7 +2,7 @@
 import type { GenerateRequest } from '../../src/core/model.js';
 import { scriptedModel } from './scripted-model.js';
 
-export const TEAMS: Record<string, string> = { parcel: 'red', invoice: 'green', password: 'blue' };
+const TEAMS: Record<string, string> = { parcel: 'red', invoice: 'green', password: 'blue' };
 export const TOPICS = Object.keys(TEAMS);
 export const SYSTEM = 'Name the team.';
 

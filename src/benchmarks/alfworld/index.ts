@@ -2,6 +2,7 @@
 import { at } from '../../core/arrays.js';
 import { defineEnvironment, type Outcome } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { counted } from '../../core/text.js';
 import { quote } from '../../data/table.js';
 import { type CommandGame, playTurns, replyFormat, showTurns, taggedReply } from '../command-game.js';
 import { atomsIn } from '../pddl/formulas.js';
@@ -81,7 +82,7 @@ function outcomeOf(engine: GameEngine, played: readonly Played[]): Outcome {
   const success = engine.isWon();
   const refused = played.filter(({ observation }) => observation === REFUSAL);
   const repeats = played.length - new Set(played.map((step) => JSON.stringify(step))).size;
-  const steps = `${played.length} ${played.length === 1 ? 'step' : 'steps'}`;
+  const steps = counted(played.length, 'step');
   const feedback = [
     success ? `You did it in ${steps}.` : `Not done after ${steps}. ${shortfall(engine, played)}`.trim(),
     refused.length > 0 && `Refused commands: ${refused.length}, the last ${quote(refused.at(-1)?.command ?? '')}.`,

@@ -5,6 +5,7 @@ import { defineEnvironment, type SplitName, type Splits, type Task, type TaskSou
 import { InputError } from '../../core/errors.js';
 import { benchmarkSplits, describeSizes } from '../../data/splits.js';
 import { encodingSetting } from '../../data/table.js';
+import { leavesTraining } from '../loading.js';
 import { dealMaps, describeTurn, gridGame, gridSettings, MOST_MOVES, type Move } from './grid-game.js';
 import { loadLevels } from './sokoban-files.js';
 import { distinctMaps, MAX_POSITIONS, positionOf, shortestWin } from './sokoban-levels.js';
@@ -27,7 +28,7 @@ const schema = z
     encoding: encodingSetting,
   })
   .refine(({ minSize, maxSize }) => minSize <= maxSize, 'minSize must not be more than maxSize')
-  .refine((given) => given.testShare + given.validationShare < 1, 'testShare plus validationShare must be less than 1');
+  .refine(...leavesTraining);
 type Settings = z.output<typeof schema>;
 
 export interface SokobanTask extends Task {

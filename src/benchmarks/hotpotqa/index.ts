@@ -11,7 +11,7 @@ import { withoutReasoning } from '../../core/reasoning.js';
 import { oneLine } from '../../core/text.js';
 import { resultText } from '../../core/tools.js';
 import { unstringify } from '../../data/chat.js';
-import { overlapF1 } from '../../environments/graders/f1.js';
+import { answerF1 } from '../../environments/graders/f1.js';
 import { boxIn } from '../../environments/graders/reply.js';
 import type { Paragraph } from './corpus.js';
 import { CORPUS, type HotpotTask, loadTasks, type Settings, schema } from './load.js';
@@ -47,7 +47,6 @@ export function parseAction(reply: string): SearchAction {
 
 const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]/g;
 const ARTICLE = /(?<![\p{L}\p{N}])(?:a|an|the)(?![\p{L}\p{N}])/gu;
-const ALL_OR_NOTHING = new Set(['yes', 'no', 'noanswer']);
 const LEAST_REWARDED = 0.3;
 
 /** HotpotQA's own script deletes ASCII punctuation alone, and so does this, so that scores match published ones. */
@@ -56,17 +55,11 @@ function normalise(text: string): string {
   return oneLine(lower.replace(ASCII_PUNCTUATION, '').replace(ARTICLE, ' '));
 }
 
-function f1Of(given: string, gold: string): number {
-  if (given === gold) return 1;
-  if (ALL_OR_NOTHING.has(given) || ALL_OR_NOTHING.has(gold)) return 0;
-  return overlapF1(given.split(' '), gold.split(' '));
-}
-
 /** The reward of Experiential Reinforcement Learning, against the gold answer that suits the answer best. */
 export function scoreAnswer(answer: string, golds: readonly string[]) {
   const wanted = golds.map(normalise);
   const given = normalise(answer);
-  const f1 = Math.max(0, ...wanted.map((gold) => f1Of(given, gold)));
+  const f1 = Math.max(0, ...wanted.map((gold) => answerF1(given, gold)));
   return { reward: f1 >= LEAST_REWARDED ? f1 : 0, f1, exact: wanted.includes(given) };
 }
 

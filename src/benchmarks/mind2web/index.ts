@@ -10,6 +10,7 @@ import type { Random } from '../../core/random.js';
 import { withoutAskedReasoning, withoutReasoning } from '../../core/reasoning.js';
 import { unstringify } from '../../data/chat.js';
 import type { Fields } from '../../data/table.js';
+import { overlapF1 } from '../../environments/graders/f1.js';
 import { fold } from '../../environments/graders/reply.js';
 import { loadTasks, type Settings, schema } from './load.js';
 import { actionOf, labelOf, type PageElement, stepOf, type WebAction, type WebStep, type WebTask } from './task.js';
@@ -147,8 +148,7 @@ const isSameValue = (left: string, right: string): boolean => fold(left) === fol
 /** Mind2Web's operation F1, over the sets of words in the operation and its value. */
 export function operationF1(given: WebAction, recorded: WebAction): number {
   const wordsOf = ({ op, value }: WebAction) => new Set(value === '' ? [op] : [op, ...fold(value).split(' ')]);
-  const [left, right] = [wordsOf(given), wordsOf(recorded)];
-  return (2 * [...left].filter((word) => right.has(word)).length) / (left.size + right.size);
+  return overlapF1([...wordsOf(given)], [...wordsOf(recorded)]);
 }
 
 interface Verdict {

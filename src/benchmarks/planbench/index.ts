@@ -7,6 +7,7 @@ import { InputError } from '../../core/errors.js';
 import { fieldsOf } from '../../core/json.js';
 import type { Conversation, Message, Model, ToolCall } from '../../core/model.js';
 import type { Random } from '../../core/random.js';
+import { counted } from '../../core/text.js';
 import { callId, describeTools, everyCall } from '../../core/tools.js';
 import { toolLoop, turnsOf } from '../../environments/loops.js';
 import { toOpenAiTools } from '../../models/tools.js';
@@ -52,7 +53,7 @@ function describeState(simulator: PddlSimulator, state: State): string {
 }
 
 function verdictOn(simulator: PddlSimulator, state: State, actions: number): string {
-  const after = `after ${actions} ${actions === 1 ? 'action' : 'actions'}`;
+  const after = `after ${counted(actions, 'action')}`;
   const unmet = simulator.unmet(state);
   return unmet.length === 0 ? `The goal was reached ${after}.` : `The goal still needs ${unmet.join(' ')} ${after}.`;
 }

@@ -3,12 +3,15 @@
 
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { sameInAnyOrder } from '../../core/arrays.js';
 import { defineEnvironment, type EpisodeContext, type Outcome, type Tools } from '../../core/environment.js';
 import { InputError, OverrunError } from '../../core/errors.js';
 import { tryJson } from '../../core/json.js';
 import type { Conversation, Message } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
+import { counted } from '../../core/text.js';
 import { encodingSetting } from '../../data/table.js';
+import { lastTagged } from '../../environments/graders/reply.js';
 import { orderedColumns, unescaped } from './dialect.js';
 import { type Execution, execute } from './sandbox.js';
 import { type Cell, loadTasks, type Row, type SqlTable, type SqlTask } from './task.js';
@@ -20,11 +23,6 @@ const STATEMENT =
   /^(?:\s|--.*\n|\/\*[^*]*\*\/)*(?:select|with|values|insert|replace|update|delete|create|drop|alter|truncate|show|describe|explain|attach|detach|vacuum|pragma|begin|commit)\b(?!\W*$)/i;
 const FENCED = /```(?:\w*\n|(?:my)?sql\s)?(.*?)(?:```|$)/is;
 const LITERAL = /'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.)*"|Decimal\([^()]*\)|[()[\]\n]|[^\s,()[\]][^\n,()[\]]*/gs;
-
-function lastTagged(text: string, tag: string): string | undefined {
-  const [, ...opened] = text.split(new RegExp(`<${tag}>`, 'i'));
-  return opened.at(-1)?.split(new RegExp(`</${tag}>`, 'i'))[0];
-}
 
 /** A statement comes before an answer in the same reply, which could only be a guess at its result. */
 export function parseAction(reply: string): SqlAction {
@@ -82,18 +80,9 @@ function sameRow(given: Row, expected: Row): boolean {
   return given.length === expected.length && given.every((cell, index) => sameCell(cell, expected[index]));
 }
 
-function sameInAnyOrder(given: readonly Row[], expected: readonly Row[]): boolean {
-  if (given.length !== expected.length) return false;
-  const unmatched = [...expected];
-  return given.every((row) => {
-    const match = unmatched.findIndex((other) => sameRow(row, other));
-    return match !== -1 && unmatched.splice(match, 1).length === 1;
-  });
-}
-
 /** The same rows, in the order that the task's reference asks for, if it asks for one. */
 export function isRightAnswer(given: readonly Row[], expected: readonly Row[], task: SqlTask): boolean {
-  if (!sameInAnyOrder(given, expected)) return false;
+  if (!sameInAnyOrder(given, expected, sameRow)) return false;
   const names = task.table.columns.map(({ name }) => name);
   const columns = orderedColumns(task.reference ?? '', names);
   const keyOf = (row: Row = []): Row => (columns === 'all' ? row : columns.map((column) => row[column] ?? null));
@@ -112,7 +101,7 @@ type Settings = z.output<typeof schema>;
 
 function openingOf({ prompt, table }: SqlTask, { maxTurns }: Settings): Message[] {
   const system = `You work on one table of a database that takes MySQL syntax, apart from JOIN in UPDATE and DELETE. \
-You have ${maxTurns} ${maxTurns === 1 ? 'reply' : 'replies'}.
+You have ${counted(maxTurns, 'reply', 'replies')}.
 To run one statement and see its result, reply <sql>the statement</sql>.
 When the last result is the answer, or the table has been changed as asked, reply <answer>done</answer>. \
 You may also write the rows out, as in <answer>[[1, "a"], [2, "b"]]</answer>.`;

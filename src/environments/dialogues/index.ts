@@ -17,6 +17,7 @@ import {
 } from '../../core/environment.js';
 import { InputError, messageOf, OverrunError } from '../../core/errors.js';
 import type { Conversation, Message, Model, ToolDescriptions } from '../../core/model.js';
+import { counted } from '../../core/text.js';
 import { callId, callKey, faultOfCall, resultText } from '../../core/tools.js';
 import { benchmarkSplits, describeSizes } from '../../data/splits.js';
 import { encodingSetting } from '../../data/table.js';
@@ -108,7 +109,7 @@ async function flawOf(log: NamedLog, tools: ToolDescriptions, settings: Settings
 function describe(flaws: readonly Flaw[]): string {
   const { reason, place, detail, isExpected } = at(flaws, 0);
   const example = isExpected ? '' : ` See ${place}${detail ? `: ${detail}` : '.'}`;
-  return `Left out ${flaws.length} ${flaws.length === 1 ? 'chat' : 'chats'} with ${reason}.${example}`;
+  return `Left out ${counted(flaws.length, 'chat')} with ${reason}.${example}`;
 }
 
 function taskOf(log: NamedLog, tools: ToolDescriptions, settings: Settings): DialogueTask {

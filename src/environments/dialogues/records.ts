@@ -3,6 +3,7 @@
 import { groupBy } from '../../core/arrays.js';
 import type { RecordedCall, SplitName } from '../../core/environment.js';
 import { InputError } from '../../core/errors.js';
+import { paragraphs } from '../../core/instructions.js';
 import { fieldsOf, isObject } from '../../core/json.js';
 import type { Conversation, Message, ToolCall, ToolDescriptions } from '../../core/model.js';
 import { toMessage, toMessages, toTools, unstringify } from '../../data/chat.js';
@@ -32,8 +33,6 @@ export function loggedCalls({ steps }: Turn): RecordedCall[] {
 
 type LoggedMessage = Conversation['messages'][number] & { checklist?: ChecklistItem[] };
 
-const joined = (first: string, second: string): string => [first, second].filter(Boolean).join('\n\n');
-
 function stepOf({ content, toolCalls, weight }: LoggedMessage): Step {
   const read = !toolCalls && content.includes('<tool_call>') ? readCalls(content, {}) : { text: content, toolCalls };
   return { text: read.text, calls: (read.toolCalls ?? []).map((call) => ({ ...call, result: undefined })), weight };
@@ -49,7 +48,7 @@ function answer(step: Step | undefined, { toolCallId, name, content }: Message, 
 
 /** A reply without calls would end the turn, so one that the assistant follows up opens its next message. */
 function addStep({ steps }: Turn, step: Step): void {
-  if (steps.at(-1)?.calls.length === 0) step.text = joined(steps.pop()?.text ?? '', step.text);
+  if (steps.at(-1)?.calls.length === 0) step.text = paragraphs(steps.pop()?.text, step.text);
   steps.push(step);
 }
 
@@ -65,8 +64,8 @@ function splitTurns(messages: readonly LoggedMessage[], place: string): { system
     else if (role === 'assistant') {
       latest = stepOf(message);
       if (current) addStep(current, latest);
-    } else if (role === 'system' && !current) system = joined(system, content);
-    else if (current?.steps.length === 0) current.user = joined(current.user, content);
+    } else if (role === 'system' && !current) system = paragraphs(system, content);
+    else if (current?.steps.length === 0) current.user = paragraphs(current.user, content);
     else turns.push({ user: content, steps: [] });
 
     const turn = turns.at(-1);

@@ -39,9 +39,14 @@ export function tokenF1(reply: string, answer: string): number {
   const [given, wanted] = [answerTokens(reply), answerTokens(answer)];
   // An answer such as "+" has no tokens, and must not be matched by every reply that has none.
   if (wanted.length === 0) return Number(fold(reply).replace(/\.$/, '') === fold(answer).replace(/\.$/, ''));
-  if (given.join(' ') === wanted.join(' ')) return 1;
-  if (ALL_OR_NOTHING.has(given.join(' ')) || ALL_OR_NOTHING.has(wanted.join(' '))) return 0;
-  return overlapF1(given, wanted);
+  return answerF1(given.join(' '), wanted.join(' '));
+}
+
+/** The F1 of two normalised answers, in which a yes or a no gets no partial credit. */
+export function answerF1(given: string, wanted: string): number {
+  if (given === wanted) return 1;
+  if (ALL_OR_NOTHING.has(given) || ALL_OR_NOTHING.has(wanted)) return 0;
+  return overlapF1(given.split(' '), wanted.split(' '));
 }
 
 /** The F1 of two bags of tokens. */

@@ -40,9 +40,9 @@ export function foldAnswer(text: string): string {
   return fold(text.replace(/(?<=\d)(?=[⁻⁰¹²³⁴-⁹])/g, '^').replace(/(?<=\d)(?=[¼-¾⅐-⅞])/g, ' ')).replaceAll('⁄', '/');
 }
 
-function inAnswerTags(text: string): string | undefined {
-  const [, ...opened] = text.split(/<answer>/i);
-  return opened.at(-1)?.split(/<\/answer>/i)[0];
+export function lastTagged(text: string, tag: string): string | undefined {
+  const [, ...opened] = text.split(new RegExp(`<${tag}>`, 'i'));
+  return opened.at(-1)?.split(new RegExp(`</${tag}>`, 'i'))[0];
 }
 
 /** GSM8K's mark, on the last line only: elsewhere it is a Markdown heading. */
@@ -126,7 +126,7 @@ export function answerIn(reply: string, wanted = '', wantsNumber = false): Answe
   if ([said, wanted].every((text) => typeof unstringify(text) !== 'string')) return { text: said };
   const own =
     beforeRunOn(wanted, false) === wanted && wanted.search(NEXT_TURN) < 0 ? beforeRunOn(said, wantsNumber) : said;
-  const tagged = inAnswerTags(own) ?? own;
+  const tagged = lastTagged(own, 'answer') ?? own;
   const boxes = lastBoxes(tagged);
   if (boxes.length === 0) return { text: unfenced(afterHashes(tagged) ?? tagged) };
   const joined = (part: 'content' | 'latex'): string => [...new Set(boxes.map((box) => box[part].trim()))].join(', ');

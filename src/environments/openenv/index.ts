@@ -16,6 +16,7 @@ import {
   type Tools,
 } from '../../core/environment.js';
 import { InputError, messageOf } from '../../core/errors.js';
+import { paragraphs } from '../../core/instructions.js';
 import { fieldsOf, itemsOf, type JsonObject, shallowJson } from '../../core/json.js';
 import type { Message } from '../../core/model.js';
 import { withoutReasoning } from '../../core/reasoning.js';
@@ -231,7 +232,7 @@ async function run(task: OpenEnvTask, context: EpisodeContext<OpenEnvSettings>):
   await session.start(task.seed);
   const text = asText(task, settings);
   const messages: Message[] = [
-    { role: 'system', content: [settings.instruction ?? task.about, text?.instruction].filter(Boolean).join('\n\n') },
+    { role: 'system', content: paragraphs(settings.instruction ?? task.about, text?.instruction) },
     { role: 'user', content: session.latest || 'Begin.' },
   ];
   if (text) {

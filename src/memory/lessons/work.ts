@@ -25,7 +25,7 @@ const ONLY_COURTESY = new RegExp(
   'giu',
 );
 /** A greeting or thanks, and nothing else. */
-export const isCourtesy = (text: string): boolean =>
+const isCourtesy = (text: string): boolean =>
   text.length < 200 && HAS_COURTESY.test(text) && text.replace(ONLY_COURTESY, '') === '';
 
 /** A turn that only greets, agrees or thanks, and to which no tool was called, did none of a chat's work. */

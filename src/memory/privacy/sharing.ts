@@ -21,9 +21,11 @@ export const EVERYONE = 'everyone';
 /** Calls with no unit come from one person, the scope's owner. */
 export const audienceOfUnit = (unit: string | undefined): string => (unit === undefined ? 'owner' : `unit ${unit}`);
 
+export const isOperators = ({ kind, unit }: EntrySource): boolean => kind === 'added' && unit === undefined;
+
 /** Who is shown an entry whole. */
-export function audienceOf({ kind, unit }: EntrySource, { everyone }: Sharing): string {
-  return everyone || (kind === 'added' && unit === undefined) ? EVERYONE : audienceOfUnit(unit);
+export function audienceOf(source: EntrySource, { everyone }: Sharing): string {
+  return everyone || isOperators(source) ? EVERYONE : audienceOfUnit(source.unit);
 }
 
 type Said = Pick<LessonEpisode, 'task' | 'transcript' | 'feedback'>;
@@ -48,7 +50,7 @@ export function valuesIn(input: unknown): string[] {
 }
 
 /** The wordings that must be common before a written lesson crosses. */
-export function phrasesOf(lesson: string, texts: readonly string[], calls: readonly ToolCall[] = []): string[] {
+function phrasesOf(lesson: string, texts: readonly string[], calls: readonly ToolCall[] = []): string[] {
   // Naming a tool is no quotation of the episode.
   const names = calls.map(({ name }) => name).filter((name) => isIdentifier(name) && /[_.]|[a-z][A-Z]/.test(name));
   const prose = [...new Set(names)].reduce((text, name) => text.replaceAll(name, 'it'), lesson);

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { LRUCache } from 'lru-cache';
 import { codeOf, messageOf } from '../../core/errors.js';
 import type { EmbedOptions } from '../../core/model.js';
 import { fetchFromHub, type HubOptions } from '../local/hub.js';
@@ -44,8 +45,8 @@ interface TextStep extends Step {
 export class ModelThread implements Runner<TextStep, Float32Array> {
   private worker: Worker | undefined;
   private readonly queue: DeadlineQueue<TextStep, Float32Array>;
-  /** By digest, so that nobody's words stay in the process. The least recently used comes first. */
-  private readonly cache = new Map<string, Float32Array>();
+  /** By digest, so that nobody's words stay in the process. */
+  private readonly cache = new LRUCache<string, Float32Array>({ max: CACHED_PASSAGES });
 
   constructor(
     private readonly model: LocalModel,
@@ -62,9 +63,7 @@ export class ModelThread implements Runner<TextStep, Float32Array> {
   async embed(passages: readonly Pick<Passage, 'text' | 'length'>[], options?: EmbedOptions): Promise<Float32Array[]> {
     const steps = passages.map(({ text, length }) => {
       const key = createHash('sha256').update(text).digest('base64');
-      const known = this.cache.get(key);
-      if (known) this.remember(key, known);
-      return { key, text, cost: length + OVERHEAD_TOKENS, known };
+      return { key, text, cost: length + OVERHEAD_TOKENS, known: this.cache.get(key) };
     });
     const missing = steps.filter(({ known }) => !known);
     const fresh = await this.queue.submit(missing, options);
@@ -91,15 +90,8 @@ export class ModelThread implements Runner<TextStep, Float32Array> {
 
   async run({ key, text }: TextStep): Promise<Float32Array> {
     const vector = await this.ask(text);
-    this.remember(key, vector);
-    return vector;
-  }
-
-  private remember(key: string, vector: Float32Array): void {
-    this.cache.delete(key);
     this.cache.set(key, vector);
-    const [oldest = ''] = this.cache.keys();
-    if (this.cache.size > CACHED_PASSAGES) this.cache.delete(oldest);
+    return vector;
   }
 
   private async ask(text: string): Promise<Float32Array> {

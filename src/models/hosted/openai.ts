@@ -44,7 +44,7 @@ type Route = 'chat/completions' | 'responses' | 'embeddings';
 const LONGEST_QUOTE = 400;
 
 function urlOf(baseUrl: string, route: Route): URL {
-  const url = URL.canParse(baseUrl) ? new URL(baseUrl) : undefined;
+  const url = URL.parse(baseUrl);
   // Neither message repeats the URL, which may hold a secret.
   if (!url || !['http:', 'https:'].includes(url.protocol)) {
     throw new InputError('The base URL must be a whole http:// or https:// address, such as http://localhost:8000/v1.');

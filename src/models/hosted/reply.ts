@@ -24,7 +24,7 @@ const CHARACTERS_PER_TOKEN = 4;
 const wholeTextOf = ({ text, toolCalls }: Pick<Reply, 'text' | 'toolCalls'>): string =>
   withCallsAsText({ role: 'assistant', content: text, toolCalls }).content;
 
-export function replyTo(request: GenerateRequest, completion: Completion): Reply {
+function replyTo(request: GenerateRequest, completion: Completion): Reply {
   const { isCutOff, hasReasoned, refused, opaque, input, output, cached = 0 } = completion;
   // vLLM takes the reasoning out, and leaves the blank line that followed it.
   const text = hasReasoned ? completion.text.replace(/^\s*\n/, '') : completion.text;

@@ -19,5 +19,4 @@ export const hostedSettings = z.object({
   textTools: z.boolean().default(false).describe('Describe tools in the prompt, for an openai: model that takes none'),
 });
 
-export type HostedSettings = z.output<typeof hostedSettings>;
 export type GivenHostedSettings = z.input<typeof hostedSettings>;

@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { at, sharedLength, sum } from '../../core/arrays.js';
 import type { SampleRequest } from '../../engine/engine.js';
 
-/** Episodes that do a little I/O between calls arrive spread out; this lets them catch one batch. */
+/** Episodes that do a little I/O between calls arrive spread out; this puts them in one batch. */
 const LINGER_MS = 3;
 const MOST_LINGERS = 30;
 

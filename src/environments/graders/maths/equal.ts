@@ -1,6 +1,7 @@
 // Whether a formula gives a wanted answer: a quantity, an equation, an inequality, or a tuple, interval or set of them.
 
 import { runInNewContext } from 'node:vm';
+import { sameInAnyOrder } from '../../../core/arrays.js';
 import { parseNumber, sameNumber } from '../numbers.js';
 import { lettersIn, MAX_FORMULA_LENGTH, quantityOf, sameUnit, toLatex } from './notation.js';
 import type * as Values from './values.js';
@@ -153,7 +154,7 @@ class Comparison {
     if (givenForm === '=' && wantedForm !== '=') return this.same(wanted, givenParts[1] ?? '');
     if (isCollection(wantedForm)) {
       if (wantedForm === 'list' && this.reading.isOrdered) return givenForm === 'list' && inOrder();
-      return this.sameItems(wantedParts, isCollection(givenForm) ? givenParts : [given]);
+      return sameInAnyOrder(wantedParts, isCollection(givenForm) ? givenParts : [given], this.same.bind(this));
     }
     if (isCollection(givenForm)) {
       if (wantedForm === '()' && givenForm === 'list' && inOrder()) return true;
@@ -164,15 +165,6 @@ class Comparison {
     if (wantedForm !== givenForm) return false;
     if (typeof wanted === 'string' && typeof given === 'string') return this.sameQuantity(wanted, given);
     return inOrder() || (/^[<≤]$/.test(wantedForm) && this.factor(wantedParts, givenParts) > 0);
-  }
-
-  private sameItems(wanted: readonly Formula[], given: readonly Formula[]): boolean {
-    const unmatched = [...given];
-    const isMatched = (item: Formula): boolean => {
-      const index = unmatched.findIndex((other) => this.same(item, other));
-      return index >= 0 && unmatched.splice(index, 1).length > 0;
-    };
-    return wanted.length === given.length && wanted.every(isMatched);
   }
 
   private sameEquation([name, value = '']: Formula[], [left, right = '']: (Formula | undefined)[]): boolean {

@@ -2,7 +2,7 @@
 
 import { InputError } from '../../../core/errors.js';
 import { worthOf } from '../../evidence.js';
-import { audienceOf, sharingOfEdit } from '../../privacy/sharing.js';
+import { audienceOf, isOperators, sharingOfEdit } from '../../privacy/sharing.js';
 import type { Entry } from '../../types.js';
 import { digestOf, isAnonymous } from '../../units.js';
 import { type Embedding, type EntryDraft, type Guards, taskDigest } from '../store.js';
@@ -138,7 +138,7 @@ export async function editEntry(db: Tables, query: Query<'editEntry'>): Promise<
     throw new InputError('The lesson has been changed since you read it, so your edit was not saved.');
   await db.run('UPDATE entries SET pinned = ? WHERE key = ?', Number(pinned ?? row.pinned), row.key);
   await reinstate(db, row, intent?.embedding);
-  const isKept = lesson === undefined || lesson === old.lesson || (old.source.kind === 'added' && !old.source.unit);
+  const isKept = lesson === undefined || lesson === old.lesson || isOperators(old.source);
   const sharing = isKept ? sharingIn(row) : sharingOfEdit(old, sharingIn(row), lesson);
   const text = { intent: intent?.text ?? old.intent, lesson: lesson ?? old.lesson };
   // New words say for themselves which choice they are for.

@@ -2,7 +2,7 @@
 import type { Message } from '../../../core/model.js';
 import { folded } from '../../../core/text.js';
 import type { Draw } from '../../lift.js';
-import { audienceOfUnit, EVERYONE } from '../../privacy/sharing.js';
+import { audienceOfUnit, EVERYONE, isOperators } from '../../privacy/sharing.js';
 import type { Correction, Entry, EntryOutcome, ListOptions } from '../../types.js';
 import type { Summary } from '../store.js';
 import {
@@ -68,8 +68,8 @@ export async function entryPage(db: Tables, { scope, after, limit }: Query<'entr
   for (const row of await db.all<EntryRow>(sql, scope ?? null, after, limit)) {
     const [entry, sharing] = [entryOf(row), sharingIn(row)];
     const history = row.outcomes > 0 ? await historyOf(db, row.key) : [];
-    const isOperators = entry.source.kind === 'added' && entry.source.unit === undefined;
-    page.push({ key: row.key, item: { ...entry, history, ...(!isOperators && row.sharing !== null && { sharing }) } });
+    const hasSharing = !isOperators(entry.source) && row.sharing !== null;
+    page.push({ key: row.key, item: { ...entry, history, ...(hasSharing && { sharing }) } });
   }
   return page;
 }

@@ -31,7 +31,7 @@ export async function addWordings(
   entry: Pick<Entry, 'intent' | 'lesson' | 'source'>,
   sharing: Sharing,
 ): Promise<void> {
-  if (entry.source.kind === 'added' && entry.source.unit === undefined) return;
+  if (privacy.isOperators(entry.source)) return;
   for (const { wording, witness } of privacy.wordingsOf(entry, sharing)) {
     await db.run('INSERT INTO wordings VALUES (?, ?, ?, ?)', scope, wording, witness, key);
     if (!(await db.get(`SELECT 1 ${COMMON}`, scope, wording)) && (await hasQuorum(db, scope, wording))) {
@@ -119,7 +119,7 @@ async function wasCopied(db: Tables, recall: RecallRow, lesson: string): Promise
 
 async function sharingOfOld(db: Tables, entry: Entry, isEdited: boolean): Promise<Sharing> {
   const { scope, lesson, source } = entry;
-  if (source.kind === 'added' && source.unit === undefined) return {};
+  if (privacy.isOperators(source)) return {};
   const sql = 'SELECT * FROM recalls WHERE scope = ? AND id = ?';
   const recall = await db.get<RecallRow>(sql, scope, source.recall ?? '');
   const witness = recall && (await wasCopied(db, recall, lesson)) ? { witness: null } : {};

@@ -103,7 +103,7 @@ export async function versionFiles(db: Tables, { scope, id }: Query<'versionFile
 }
 
 /** Lineage is kept for exactly as long as there are weights to erase. */
-export async function dropWeights(db: Tables, { scope, id }: Pick<VersionRow, 'scope' | 'id'>): Promise<void> {
+async function dropWeights(db: Tables, { scope, id }: Pick<VersionRow, 'scope' | 'id'>): Promise<void> {
   for (const table of ['version_files', 'lineage'])
     await db.run(`DELETE FROM ${table} WHERE scope = ? AND version = ?`, scope, id);
   db.dialect.remnants?.add(VERSION_FILES);

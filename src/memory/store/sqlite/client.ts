@@ -2,10 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { Worker } from 'node:worker_threads';
 import { InputError, messageOf, RunError } from '../../../core/errors.js';
+import { PRIVATE_FILE } from '../../../platform/files.js';
 import { closedError, IN_MEMORY, type Store } from '../store.js';
-
-/** A store holds users' words. SQLite gives its log the mode of the file. */
-export const OWNER_ONLY = 0o600;
 
 export interface Location {
   path: string;
@@ -38,13 +36,13 @@ function startWorker(location: Location): Worker {
  */
 function createPrivately(path: string): void {
   try {
-    if (path !== IN_MEMORY) writeFileSync(path, '', { flag: 'wx', mode: OWNER_ONLY });
+    if (path !== IN_MEMORY) writeFileSync(path, '', { ...PRIVATE_FILE, flag: 'wx' });
   } catch {
     // It exists, or opening it will say what is wrong.
   }
 }
 
-/** The line to one worker, which keeps the process alive only while an answer is owed. */
+/** One worker, which keeps the process alive only while a call waits for its answer. */
 class Connection {
   readonly opened: Promise<unknown>;
   ended: Error | undefined;

@@ -2,11 +2,11 @@
 import { chmodSync, existsSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { InputError, messageOf, RunError } from '../../../core/errors.js';
-import { writeAtomically } from '../../../platform/files.js';
+import { PRIVATE_FILE, writeAtomically } from '../../../platform/files.js';
 import { type Database as Driver, loadSqlite, type Statement } from '../../../platform/sqlite.js';
 import type { Awaitable, Value } from '../sql/tables.js';
 import { IN_MEMORY } from '../store.js';
-import { type Location, OWNER_ONLY } from './client.js';
+import type { Location } from './client.js';
 
 const SMALLEST_DATABASE_BYTES = 512;
 
@@ -95,7 +95,7 @@ export class Database {
     if (this.location.path === IN_MEMORY) return;
     for (const file of ['', '-wal', '-shm'].map((suffix) => this.location.path + suffix)) {
       const found = statSync(file, { throwIfNoEntry: false });
-      if (found && [0, found.uid].includes(process.getuid?.() ?? 0)) chmodSync(file, OWNER_ONLY);
+      if (found && [0, found.uid].includes(process.getuid?.() ?? 0)) chmodSync(file, PRIVATE_FILE.mode);
     }
   }
 
@@ -103,7 +103,7 @@ export class Database {
     if (existsSync(path)) throw new InputError(`${path} exists already. Remove it, or name another file for the copy.`);
     checkFolder(path);
     await writeAtomically(path, (draft) => {
-      writeFileSync(draft, '', { mode: OWNER_ONLY });
+      writeFileSync(draft, '', PRIVATE_FILE);
       this.run('VACUUM INTO ?', draft);
     });
   }
