@@ -2,6 +2,7 @@
 import { join, resolve } from 'node:path';
 import { range } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
+import { isRound } from '../loop/folders.js';
 import { openMemory } from '../memory/open.js';
 import { runsAt } from '../runs/compare.js';
 import { RunFolder } from '../runs/folder/folder.js';
@@ -79,7 +80,7 @@ export async function trainCommand(
 async function resumeOne(folder: RunFolder, flags: ResumeFlags, context: CommandContext): Promise<TrainResult> {
   const record = await folder.readRecord();
   const sources = { method: record.method.source, environment: record.environment.source };
-  if (!sources.method && record.method.name === 'improve' && record.environment.name === 'log') {
+  if (isRound(record)) {
     const who = '`seasoned improve` or `seasoned serve --learn` resumes it, given the same --memory and --out';
     throw new InputError(`${folder.path} is a round of the loop. If it was cut short, ${who}.`);
   }

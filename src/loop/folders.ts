@@ -6,11 +6,16 @@ import { join } from 'node:path';
 import type { Context } from '../memory/context.js';
 import type { Version } from '../memory/versions/types.js';
 import { holderOf, namesIn } from '../platform/files.js';
+import type { RunRecord } from '../runs/folder/format.js';
 import { isUnfinished } from './learning.js';
 
 const ROUND = /^round-[a-zA-Z\d]+-v\d+$/;
 /** The folders of so many finished rounds are kept for each scope, for their curves. */
 const KEPT_ROUNDS = 20;
+
+/** Whether a run was a round, which only the loop can resume. */
+export const isRound = ({ method, environment }: RunRecord): boolean =>
+  !method.source && method.name === 'improve' && environment.name === 'log';
 
 const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
 const isInUse = async (folder: string): Promise<boolean> =>

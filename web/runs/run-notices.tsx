@@ -32,10 +32,19 @@ function waitOf({ status, record, prompts }: Run): Said | undefined {
     : { tone: 'warning', text: 'The run is waiting for ratings.', link: { page: 'rewards', text: 'Rate its clips' } };
 }
 
-function endOf({ status, record, path }: Run): Said | undefined {
+function endOf({ status, record, path, isRound }: Run): Said | undefined {
   if (!ENDS[status]) return undefined;
-  const text = `The run ${ENDS[status]}. ${(status === 'failed' && record.error) || ''} To go on:`;
-  return { tone: status === 'failed' ? 'bad' : 'plain', text, command: `seasoned resume ${forShell(path)}` };
+  const tone = status === 'failed' ? 'bad' : 'plain';
+  const end = `${ENDS[status]}. ${(status === 'failed' && record.error) || ''}`;
+  if (isRound) {
+    const how = 'repeat the `seasoned improve` or `seasoned serve --learn` that began it';
+    return { tone, text: `This round of the loop ${end} To go on, ${how}.` };
+  }
+  // `resume` finds only what is built in, or what a command named.
+  const otherwise = record.method.source
+    ? ''
+    : ', call train() again with `resume: true`, or if all its parts are built in';
+  return { tone, text: `The run ${end} To go on${otherwise}:`, command: `seasoned resume ${forShell(path)}` };
 }
 
 function unscoredIn(run: Run): Said[] {

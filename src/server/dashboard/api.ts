@@ -37,6 +37,8 @@ export interface Run {
   record: RunRecord;
   /** `interrupted` is a run that says it is running or waiting, and whose process has gone. */
   status: RunRecord['status'] | 'interrupted';
+  /** A round of the loop, which `seasoned resume` does not take. */
+  isRound: boolean;
   /** As of the latest metrics, where the record's is as of the latest checkpoint. */
   spent: Spent;
   /** Changes whenever the metrics do. */

@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { at, groupBy } from '../../core/arrays.js';
 import { messageOf } from '../../core/errors.js';
 import { overSeeds } from '../../core/statistics.js';
+import { isRound } from '../../loop/folders.js';
 import { holderOf } from '../../platform/files.js';
 import { pairedDifference } from '../../runs/compare.js';
 import type { RunFolder } from '../../runs/folder/folder.js';
@@ -32,7 +33,8 @@ async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {
   const warnings = warningsOf(trends);
   const prompts = status === 'finished' ? 0 : (await unanswered(run).catch(() => [])).length;
   const { id, givenPath: path } = run;
-  return { id, path, record, status, spent, version, warnings, imagined, unscored, prompts, damagedLine };
+  const about = { id, path, record, isRound: isRound(record) };
+  return { ...about, status, spent, version, warnings, imagined, unscored, prompts, damagedLine };
 }
 
 const isSeedFolder = ({ id }: Run): boolean => /^seed-\d+$/.test(posix.basename(id));

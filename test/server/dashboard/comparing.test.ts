@@ -1,4 +1,5 @@
 // The Runs page must not misstate a result, and no link may open another run than its own.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { findChromium } from '../../../scripts/lib/chromium.js';
@@ -51,6 +52,24 @@ describe.skipIf(!findChromium())('runs side by side', () => {
     );
     await page.getByRole('link', { name: 'See why' }).click();
     await textsOf(page.locator('.episodes tbody tr')).toEqual(having('The grader is down', 'The grader is down'));
+  });
+
+  it('say how to go on after a stop, which for a round of the loop is not `resume`', async () => {
+    const folder = temporaryTree();
+    for (const [method, environment] of [
+      ['grpo', 'numbers'],
+      ['improve', 'log'],
+    ]) {
+      const file = join((await writeRun(join(folder, method), 10)).run, 'run.json');
+      const record = JSON.parse(readFileSync(file, 'utf8'));
+      [record.status, record.method.name, record.environment.name] = ['stopped', method, environment];
+      writeFileSync(file, JSON.stringify(record));
+    }
+    const { page } = await open({ folders: [folder] }, 'runs?show=grpo&show=improve');
+    await textsOf(page.locator('.notice', { hasText: 'To go on' })).toEqual([
+      expect.stringMatching(/call train\(\) again.*seasoned resume/),
+      expect.stringMatching(/repeat the seasoned improve or seasoned serve --learn that began it\.\s*$/),
+    ]);
   });
 
   it('are pooled only at equal budgets, under the names of their members, each with its own score', async () => {
