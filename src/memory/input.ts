@@ -2,6 +2,7 @@
 
 import { z } from 'zod';
 import { InputError, suggest } from '../core/errors.js';
+import { fromOpenAiTools } from '../models/tools.js';
 import { DEFAULT_SCOPE } from './store/store.js';
 import { LONGEST_TIMER_MS } from './timing.js';
 import { transcriptSchema } from './transcript.js';
@@ -23,7 +24,12 @@ const callback = z.custom((value) => typeof value === 'function', 'must be a fun
 
 const call = z.object({ name: text, arguments: z.unknown().default({}) });
 const correct = z.union([text, call], 'must be the right answer as text, or a call as { name, arguments }').optional();
+const tools = z.record(z.string(), z.looseObject({})).optional();
+const choices = z.array(z.string()).optional();
 const since = z.union([z.date(), z.iso.date(), time], 'must be a Date, or a date such as 2026-03-01');
+
+/** A log has its tools as the request did, in a list. */
+const fromListed = (given: unknown): unknown => (Array.isArray(given) ? fromOpenAiTools(given) : given);
 
 const scope = name.default(DEFAULT_SCOPE);
 const filter = { scope: name.optional() };
@@ -32,7 +38,7 @@ const searching = {
   alsoRead: z.array(name).default([]),
   limit: whole.min(1).max(1000).optional(),
   unit: name.optional(),
-  choices: z.array(z.string()).optional(),
+  choices,
 };
 
 /** Strict, because a misspelt `scope` would quietly put one tenant's text among another's. */
@@ -76,7 +82,7 @@ export const inputs = {
     ...filter,
     unit: name.optional(),
     transcript: transcriptSchema,
-    tools: z.record(z.string(), z.looseObject({})).optional(),
+    tools,
     savedTokens: whole.optional(),
   }),
   conversation: z.strictObject({ conversation: name }),
@@ -141,6 +147,8 @@ export const inputs = {
     task: text.optional(),
     feedback: z.string().optional(),
     correct: correct.catch(undefined),
+    tools: z.preprocess(fromListed, tools).catch(undefined),
+    choices: choices.catch(undefined),
     id: name.optional(),
     unit: name.optional(),
   }),

@@ -45,7 +45,10 @@ const ifDoneBy = <T>(time: number, work: Promise<T>): Promise<T | undefined> =>
   within(Math.max(time - performance.now(), 0), 'Work', () => work).catch(() => undefined);
 
 /** The choices as they are stored, if there are any to advise on. */
-async function choicesOf({ settings, names }: Context, { choices = [] }: Search): Promise<string[] | undefined> {
+export async function choicesOf(
+  { settings, names }: Context,
+  { choices = [] }: Pick<Search, 'choices'>,
+): Promise<string[] | undefined> {
   const isListed = choices.length > 0 && choices.length <= MOST_LISTED_CHOICES;
   return settings.suggest && isListed ? names.clean(choices) : undefined;
 }

@@ -3,13 +3,16 @@ import type { z } from 'zod';
 import { at, clamp, sum } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { fieldsOf } from '../core/json.js';
+import type { ToolDescriptions } from '../core/model.js';
+import { describeTools } from '../core/tools.js';
 import { type Context, cleanText } from './context.js';
 import { firstStanding } from './evidence.js';
 import { check, inputs } from './input.js';
 import { taskOf } from './lessons/work.js';
 import { sharingOfText } from './privacy/sharing.js';
+import { choicesOf } from './recall.js';
 import { type ChatDraft, checkLength, type EntryDraft, pages } from './store/store.js';
-import { cleanCorrection, cleanTranscript } from './transcript.js';
+import { cleanCorrection, cleanTools, cleanTranscript } from './transcript.js';
 import type { ChatRecord, EntryRecord, ImportResult } from './types.js';
 import { digestOf, newId, unitIn } from './units.js';
 
@@ -21,6 +24,7 @@ const LARGEST_BATCH = 16_384;
 
 type GivenEntry = z.output<typeof inputs.entryRecord>;
 type GivenChat = z.output<typeof inputs.chatRecord> & { task: string };
+type ToolCleaner = (tools: ToolDescriptions) => Promise<ToolDescriptions>;
 
 export async function draftEntries(context: Context, given: readonly GivenEntry[]): Promise<EntryDraft[]> {
   const { redact, settings, now } = context;
@@ -41,7 +45,7 @@ export async function draftEntries(context: Context, given: readonly GivenEntry[
   });
 }
 
-async function draftChat(context: Context, chat: GivenChat): Promise<ChatDraft> {
+async function draftChat(context: Context, chat: GivenChat, cleanedTools: ToolCleaner): Promise<ChatDraft> {
   checkLength('The transcript', chat.messages);
   const clean = (text: string): Promise<string> => cleanText(context, text);
   const { scope, unit, reward } = chat;
@@ -49,7 +53,20 @@ async function draftChat(context: Context, chat: GivenChat): Promise<ChatDraft> 
   const feedback = chat.feedback === undefined ? undefined : await clean(chat.feedback);
   const correction = await cleanCorrection(chat.correct, clean);
   const id = chat.id ?? digestOf(task, transcript, reward, feedback, unit);
-  return { scope, id, unit, task, transcript, reward, feedback, correction };
+  const [tools, choices] = [chat.tools && (await cleanedTools(chat.tools)), await choicesOf(context, chat)];
+  const choosing = choices && { choices, explore: false };
+  return { scope, id, unit, task, transcript, reward, feedback, correction, tools, choosing };
+}
+
+/** Most chats of a log have the same tools, which are cleaned once. */
+function toolCleaner(context: Context): ToolCleaner {
+  const cleaned = new Map<string, Promise<ToolDescriptions>>();
+  return (tools) => {
+    const key = digestOf(describeTools(tools));
+    const result = cleaned.get(key) ?? cleanTools(tools, (text) => cleanText(context, text));
+    cleaned.set(key, result);
+    return result;
+  };
 }
 
 export function readRecord(record: unknown, place: string): GivenEntry | GivenChat {
@@ -95,7 +112,8 @@ export async function importRecords(
   const send = async (batch: (GivenEntry | GivenChat)[]): Promise<void> => {
     const [entries, logged] = [batch.filter((item) => 'intent' in item), batch.filter((item) => 'messages' in item)];
     const drafts = await draftEntries(context, entries);
-    const chats = await Promise.all(logged.map((chat) => draftChat(context, chat)));
+    const cleanedTools = toolCleaner(context);
+    const chats = await Promise.all(logged.map((chat) => draftChat(context, chat, cleanedTools)));
     await writing;
     writing = context.pending.track(write(drafts, chats));
   };

@@ -266,6 +266,10 @@ export interface ChatRecord extends Scoped {
   task?: string;
   feedback?: string;
   correct?: Correction;
+  /** The tools that the agent had, as `record` takes them. The loop asks the task again with these. */
+  tools?: ToolDescriptions;
+  /** What the agent picked from, as `recall` takes them. */
+  choices?: readonly string[];
   /** Default: a digest of the chat, so that importing it again changes nothing. */
   id?: string;
   unit?: string;

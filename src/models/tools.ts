@@ -1,6 +1,6 @@
 // Tools as templates and servers take them: in OpenAI's form, under safe names, or as plain chat where they have none.
 
-import { fieldsOf, isObject } from '../core/json.js';
+import { fieldsOf, isObject, shallowJson } from '../core/json.js';
 import type { Message, ToolCall, ToolDescriptions } from '../core/model.js';
 import { callText } from '../core/tools.js';
 
@@ -14,11 +14,13 @@ export function toOpenAiTools(tools: ToolDescriptions): object[] {
   }));
 }
 
-/** The way back from `toOpenAiTools`. */
+/** The way back from `toOpenAiTools`. It also reads Anthropic's form, and passes over a provider's own nameless tools. */
 export function fromOpenAiTools(tools: readonly object[]): ToolDescriptions {
-  const entries = tools.map((tool) => {
-    const { name, description, parameters } = fieldsOf(fieldsOf(tool).function ?? tool);
-    return [name, { description, inputSchema: parameters }];
+  const entries = tools.flatMap((tool) => {
+    const { name, description, parameters, input_schema } = fieldsOf(fieldsOf(tool).function ?? tool);
+    const schema = parameters ?? input_schema;
+    const inputSchema = [typeof schema === 'string' ? shallowJson(schema) : schema].find(isObject);
+    return typeof name === 'string' ? [[name, { description, inputSchema }]] : [];
   });
   return Object.fromEntries(entries);
 }

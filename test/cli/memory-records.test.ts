@@ -46,6 +46,57 @@ it("takes a named outcome, and leaves alone another log's id and task", async ()
   ]);
 });
 
+const call = { name: 'track', arguments: { id: 7 } };
+const openAiCall = { type: 'function', function: { name: 'track', arguments: '{"id":7}' } };
+
+it.each([
+  [{ reward: 0.2, Correction: ' Bye ' }, 0.2, 'Bye'],
+  [{ correct: 'Bye' }, 0, 'Bye'],
+  [{ correction: 'hello.' }, 1, undefined],
+  [{ correct_answer: 42 }, 0, '42'],
+  [{ correction: { name: 'Ann' } }, 0, '{"name":"Ann"}'],
+  [{ correction: JSON.stringify(call) }, 0, call],
+  [{ correction: openAiCall }, 0, call],
+  [{ correctedOutput: { role: 'assistant', tool_calls: [openAiCall] } }, 0, call],
+  [{ correction: { role: 'assistant', content: 'Bye' } }, 0, 'Bye'],
+  [{ correct: 'no' }, 0, undefined],
+  [{ reward: 1, correct: true, correction: false }, 1, undefined],
+])('reads the correction in %j', async (fields, reward, correct) => {
+  expect(await read(lines({ messages, ...fields }))).toEqual([{ messages, reward, correct, scope: 'default' }]);
+});
+
+it('takes a few corrections that look like verdicts for answers', async () => {
+  const records = await read(lines(...['No', 'Later', 'Bye', null].map((correct) => ({ messages, correct }))));
+  expect(records).toMatchObject([{ correct: 'No' }, { correct: 'Later' }, { correct: 'Bye' }]);
+});
+
+it('takes a named correction, and refuses a name that no record has', async () => {
+  const log = lines({ messages, reward: 0, review: { team: 'billing' } });
+  expect(await read(log, { correctionField: 'review.team' })).toMatchObject([{ correct: 'billing' }]);
+  await expect(read(log, { correctionField: 'review.tean' })).rejects.toThrow('review.team');
+});
+
+const schema = { type: 'object' };
+const tools = { track: { inputSchema: schema }, refund: { description: 'Pays.' } };
+const refund = { name: 'refund', description: 'Pays.' };
+const choices = ['track', 'refund'];
+
+it.each([
+  [
+    { tools: [{ function: { name: 'track', parameters: schema } }, refund, { type: 'web_search' }] },
+    { tools, choices },
+  ],
+  [{ input: { messages, tools: [{ name: 'track', input_schema: schema }, refund] } }, { tools, choices }],
+  [{ functions: JSON.stringify([{ name: 'track', parameters: JSON.stringify(schema) }, refund]) }, { tools, choices }],
+  [{ response_format: { json_schema: { schema: { enum: choices } } } }, { choices }],
+  [{ choices }, { choices }],
+  [{ choices: [{ message: messages[1] }], tools: 'none' }, {}],
+])('keeps the tools and choices of %j', async (fields, kept) => {
+  expect(await read(lines({ messages, reward: 1, ...fields }))).toEqual([
+    { messages, reward: 1, scope: 'default', ...kept },
+  ]);
+});
+
 it('does not take a metric called recall for an id, which would make different chats one', async () => {
   expect(await read(lines({ messages, reward: 1, task: 'airline', precision: 1, recall: 1 }))).toEqual([
     { messages, reward: 1, scope: 'default' },

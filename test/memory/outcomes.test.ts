@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/core/arrays.js';
 import type { Correction, Memory, RecallOptions } from '../../src/memory/index.js';
+import { contextOf } from '../../src/memory/memory.js';
 import { anonymousUnit } from '../../src/memory/units.js';
 import { collect, ENTRY, episode, modelThat, open, TASK } from './support.js';
 
@@ -34,6 +35,28 @@ describe('choices', () => {
     for (const _ of range(2))
       expect((await memory.recall(TASK, { choices: ['a@shop.example', 'b@shop.example'] })).scores).toBeUndefined();
     expect(errors).toMatchObject([{ message: expect.stringContaining('"[email]" once redacted') }]);
+  });
+
+  test('come with an imported chat, as its tools and correction do, also in a second import', async () => {
+    const memory = await open();
+    const messages = [{ role: 'user' as const, content: TASK }, ...calling('north')];
+    const chat = { messages, reward: 0, unit: 'ann' };
+    const correct = { name: 'east', arguments: {} };
+    const whole = {
+      ...chat,
+      choices,
+      correct,
+      tools: [{ name: 'east', description: 'Mail ann@shop.example' }],
+    } as never;
+    const added = [];
+    for (const record of [chat, whole, whole, chat]) added.push((await memory.import([record])).chats);
+    expect(added).toEqual([1, 1, 0, 0]);
+    const query = { scope: 'default', now: Date.now(), unrated: false, before: 99, limit: 9 };
+    expect(await contextOf(memory).store.loggedPage(query)).toMatchObject([
+      { choices, correction: correct, tools: { east: { description: 'Mail [email]' } } },
+    ]);
+    expect(await memory.list()).toMatchObject([{ source: { choice: 'east' } }]);
+    expect((await memory.search(TASK, { choices, unit: 'bob' })).suggestion).toBe('east');
   });
 
   test("lose a forgotten unit's name", async () => {

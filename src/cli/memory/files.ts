@@ -14,7 +14,7 @@ import { toOpenAiMessage } from '../../models/hosted/protocol.js';
 import { makeFolder, PRIVATE_FILE, writeAtomically } from '../../platform/files.js';
 import type { CommandContext } from '../context.js';
 import { print, printJson } from '../terminal.js';
-import { readImport } from './records.js';
+import { type RecordOptions, readImport } from './records.js';
 import { embedderOf, entries, type MemoryFlags, modelOf, urlOf, withMemory } from './store.js';
 
 const ENCODING = 'encoding=';
@@ -30,15 +30,16 @@ interface ExportFlags extends MemoryFlags {
 
 export async function importCommand(
   file: string,
-  flags: MemoryFlags & { rewardField?: string },
+  flags: MemoryFlags & Pick<RecordOptions, 'rewardField' | 'correctionField'>,
   context: CommandContext,
 ): Promise<void> {
   const warn = (message: string): void => context.onProgress({ kind: 'warning', message });
   urlOf(flags);
   const encoding = flags.set?.findLast((given) => given.startsWith(ENCODING))?.slice(ENCODING.length);
   const set = flags.set?.filter((given) => !given.startsWith(ENCODING));
-  const records = await readImport(file, { rewardField: flags.rewardField, encoding, warn });
-  const ownerless = records.filter((record) => 'messages' in record && record.unit === undefined).length;
+  const records = await readImport(file, { ...flags, choices: flags.choice, encoding, warn });
+  const chats = records.filter((record) => 'messages' in record);
+  const ownerless = chats.filter(({ unit }) => unit === undefined).length;
   if (ownerless > 0) {
     warn(
       `Chats with no "unit" or "user_id" (${ownerless}) count as the scope's owner's, ` +
@@ -60,10 +61,16 @@ export async function importCommand(
     throw new InputError(`Nothing was learnt from ${file}: no chat gave a lesson. Each needs a reply to its task.`);
   if (result.evicted > 0) warn(`To stay within maxEntries, ${entries(result.evicted)} had to go.`);
   if (flags.json) return printJson(result);
+  const corrected = chats.filter(({ correct }) => correct !== undefined).length;
   const known = result.duplicates > 0 ? ` Already there: ${result.duplicates}.` : '';
-  print(
-    `Imported ${entries(result.entries)} and ${counted(result.chats, 'chat')}.${known} The memory holds ${entries(held)}.`,
-  );
+  const added = [
+    ...(chats.length < records.length ? [entries(result.entries)] : []),
+    ...(chats.length > 0 ? [counted(result.chats, 'chat')] : []),
+  ];
+  print(`Imported ${added.join(' and ')}.${known} The memory holds ${entries(held)}.`);
+  if (corrected > 0) print(`The file has ${counted(corrected, 'correction')}.`);
+  else if (chats.some(({ reward }) => !isSuccess(reward, SUCCESS_REWARD)))
+    print('No failure has its right answer. If the log has those, import it again with --correction-field NAME.');
 }
 
 const isWanted = ({ reward, correct }: ChatRecord, { minReward }: ExportFlags): boolean =>

@@ -94,6 +94,8 @@ export function addMemoryCommands(program: Command, context: CommandContext): vo
   command('import <file>', 'read an export, lessons, or logged chats with outcomes', [...embedding, 'model', 'set'])
     .option('--scope <scope>', 'put everything here (default: where each record says)', filled)
     .option('--reward-field <name>', "the field with a chat's outcome (default: reward, score or success)", filled)
+    .option('--correction-field <name>', 'the field with its right answer (default: correction or correct)', filled)
+    .option('--choice <answer>', 'one of the answers that the agent picked from; repeat it for each', repeatedFilled)
     .action(async (file, flags) => (await files()).importCommand(file, flags, context));
 
   command('report', 'show the lift over the control group, and the most and least useful entries', ['onlyScope'])

@@ -1,16 +1,19 @@
 /** The files that `seasoned memory import` reads: our own export, tables of lessons, and logged chats with outcomes. */
 import { InputError } from '../../core/errors.js';
-import { isObject } from '../../core/json.js';
+import { fieldsOf, isObject, itemsOf } from '../../core/json.js';
 import { withoutReasoning } from '../../core/reasoning.js';
 import { type Messages, toMessages, unstringify } from '../../data/chat.js';
 import { CHAT_NAMES, chatIn, isGeneration, REPLY_NAMES, readLog, rewardColumns, rewardOf } from '../../data/logs.js';
 import { findSplitFiles } from '../../data/splits.js';
-import { type Fields, placeOf, quote, type ReadOptions } from '../../data/table.js';
+import { type Fields, fieldNamed, placeOf, quote, type ReadOptions } from '../../data/table.js';
 import { cellOf, flatten } from '../../environments/dataset/columns.js';
+import { choicesIn } from '../../memory/choices.js';
 import { check, inputs } from '../../memory/input.js';
 import { FORMAT, readRecord } from '../../memory/transfer.js';
 import type { ChatRecord, ImportRecord, NewEntry } from '../../memory/types.js';
 import { unitIn } from '../../memory/units.js';
+import { fromOpenAiTools } from '../../models/tools.js';
+import { correctionColumn, correctionIn, wasGiven } from './corrections.js';
 
 /** In order of preference. */
 const REWARD_COLUMNS = ['reward', 'score', 'success', 'reward_info.reward'];
@@ -19,7 +22,17 @@ const ENTRY_COLUMNS = ['intent', 'lesson'];
 export interface RecordOptions extends Pick<ReadOptions, 'encoding'> {
   /** The field that holds a chat's outcome. */
   rewardField?: string;
+  /** The field that holds its right answer. */
+  correctionField?: string;
+  /** What the agent picked from, in the chats that do not say. */
+  choices?: string[];
   warn(message: string): void;
+}
+
+/** Where a file keeps its chats' outcomes and right answers. */
+interface Layout extends Pick<RecordOptions, 'choices'> {
+  outcomes: readonly string[];
+  correction: string | undefined;
 }
 
 /** What a chat lacks, that nothing can be learnt from it. */
@@ -41,14 +54,13 @@ function toEntry(fields: Fields, place: string): NewEntry {
 }
 
 /** Undefined for a chat that was never scored, which is not the same as 0. */
-function rewardIn(fields: Fields, place: string, columns: readonly string[]): number | undefined {
-  const flat = flatten(fields);
-  const column = columns.find((name) => cellOf(flat, name) !== undefined);
-  // A trace has a score only once it is given one.
-  if (column === undefined && isGeneration(fields)) return undefined;
+function rewardIn(flat: Fields, place: string, { outcomes, correction }: Layout): number | undefined {
+  const column = outcomes.find((name) => cellOf(flat, name) !== undefined);
+  // A trace has a score only once it is given one, and a log of corrections needs none.
+  if (column === undefined && (isGeneration(flat) || correction !== undefined)) return undefined;
   if (column === undefined) {
     const fix = 'Add it, from 0 to 1 (null if it was never scored), or name another field with --reward-field.';
-    throw new InputError(`${place}: this chat has no ${quote(columns[0] ?? '')}. ${fix}`);
+    throw new InputError(`${place}: this chat has no ${quote(outcomes[0] ?? '')}. ${fix}`);
   }
   const cell = cellOf(flat, column) ?? '';
   const written = (typeof cell === 'object' ? JSON.stringify(cell) : String(cell)).trim();
@@ -68,9 +80,22 @@ function taskAfterContext(messages: Messages, answerAt: number): string | undefi
     : undefined;
 }
 
-function toChat(chat: unknown, fields: Fields, place: string, outcomes: readonly string[]): ChatRecord | Lack {
-  const messages = toMessages(chat, place);
-  const reward = rewardIn(fields, place, outcomes);
+/** The tools and the choices of a chat's request. With no choices named, they are implied as they are for `serve`. */
+function offerIn(fields: Fields, layout: Layout): Pick<ChatRecord, 'tools' | 'choices'> {
+  const request = { ...fieldsOf(unstringify(fieldNamed(fields, 'input', 'prompt'))), ...fields };
+  const listIn = (...names: string[]): readonly unknown[] => itemsOf(unstringify(fieldNamed(request, ...names)));
+  const tools = fromOpenAiTools(listIn('tools', 'functions').filter(isObject));
+  const [names, own] = [Object.keys(tools), listIn('choices').filter((choice) => typeof choice === 'string')];
+  const { schema } = fieldsOf(fieldsOf(unstringify(fieldNamed(request, 'response_format'))).json_schema);
+  const choices = own.length > 0 ? own : (layout.choices ?? choicesIn(schema, names).choices);
+  return { ...(names.length > 0 && { tools }), ...(choices && { choices }) };
+}
+
+function toChat(chat: unknown, fields: Fields, place: string, layout: Layout): ChatRecord | Lack {
+  const [messages, flat, offer] = [toMessages(chat, place), flatten(fields), offerIn(fields, layout)];
+  const right = correctionIn(cellOf(flat, layout.correction), place);
+  const correct = right !== undefined && wasGiven(right, messages.filter(isAnswer), offer.choices) ? undefined : right;
+  const reward = rewardIn(flat, place, layout) ?? (right === undefined ? undefined : Number(correct === undefined));
   if (reward === undefined) return 'reward';
   const askedAt = messages.findIndex(({ role }) => role === 'user');
   const answerAt = messages.findIndex((message, index) => index > askedAt && isAnswer(message));
@@ -85,14 +110,14 @@ function toChat(chat: unknown, fields: Fields, place: string, outcomes: readonly
   const remark = cellOf(fields, 'feedback');
   const feedback =
     isObject(remark) || Array.isArray(remark) ? JSON.stringify(remark) : textIn(fields, 'feedback', place);
-  if (answerAt === -1 && !feedback) return 'reply';
-  return check(inputs.chatRecord, { messages, reward, id, task, scope, unit, feedback }, place);
+  if (answerAt === -1 && !feedback && !correct) return 'reply';
+  return check(inputs.chatRecord, { messages, reward, id, task, scope, unit, feedback, correct, ...offer }, place);
 }
 
-function toRecord(fields: Fields, place: string, outcomes: readonly string[]): ImportRecord | Lack {
+function toRecord(fields: Fields, place: string, layout: Layout): ImportRecord | Lack {
   if (fields.format === FORMAT) return readRecord(fields, place);
   const chat = cellOf(fields, 'lesson') ? undefined : chatIn(fields);
-  if (chat !== undefined) return toChat(chat, fields, place, outcomes);
+  if (chat !== undefined) return toChat(chat, fields, place, layout);
   if (ENTRY_COLUMNS.some((column) => cellOf(fields, column) !== undefined)) return toEntry(fields, place);
   const filled = Object.keys(fields).filter((name) => (fields[name] ?? '') !== '');
   const found = filled.slice(0, 10).map(quote).join(', ') || 'no fields';
@@ -110,15 +135,20 @@ async function fileAt(path: string, options: ReadOptions): Promise<string> {
 /** Reads and checks a whole file, so that a bad one is refused before anything is stored. */
 export async function readImport(
   path: string,
-  { rewardField, encoding, warn }: RecordOptions,
+  { rewardField, correctionField, choices, encoding, warn }: RecordOptions,
 ): Promise<ImportRecord[]> {
   const file = await fileAt(path, { warn });
   const expectedColumns = [...ENTRY_COLUMNS, ...CHAT_NAMES, 'prompt', 'input', ...REPLY_NAMES, ...REWARD_COLUMNS];
   const table = await readLog(file, { expectedColumns, encoding, warn });
-  const outcomes = rewardField ? [rewardField] : [...REWARD_COLUMNS, ...rewardColumns(table)];
+  const correction = correctionColumn(
+    table.records.map(({ fields }) => flatten(fields)),
+    correctionField,
+  );
+  const usual = [...REWARD_COLUMNS, ...rewardColumns(table)].filter((name) => name !== correction);
+  const outcomes = rewardField ? [rewardField] : usual;
   const read = table.records.map(({ fields, line }) => {
     const place = placeOf(file, line);
-    return { place, record: toRecord(fields, place, outcomes) };
+    return { place, record: toRecord(fields, place, { outcomes, correction, choices }) };
   });
   const records = read.flatMap(({ record }) => (typeof record === 'string' ? [] : record));
   if (records.length === 0) {

@@ -220,6 +220,8 @@ export interface ChatDraft extends RecallName, Pick<RecallDraft, 'unit' | 'task'
   reward: number;
   feedback: string | undefined;
   correction: Correction | undefined;
+  tools?: ToolDescriptions;
+  choosing: Choosing | undefined;
 }
 
 /** Others leave a lesson alone until `until`, when it falls due again unless it is finished. */
@@ -237,7 +239,6 @@ export interface LessonJob extends ChatDraft {
   sharesReward: boolean;
   /** The first task of its conversation, where it is a later one. */
   opening?: string;
-  choosing: Choosing | undefined;
   embedding: Embedding | undefined;
 }
 

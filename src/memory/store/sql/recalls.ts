@@ -111,13 +111,20 @@ export async function record(db: Tables, query: Query<'record'>): Promise<boolea
   return due;
 }
 
+/** A chat that an earlier import brought gains the correction, tools or choices that it lacked, and then counts as added. */
 export async function addChats(db: Tables, { drafts, now }: Query<'addChats'>): Promise<number> {
   const sql = `INSERT INTO recalls (scope, id, unit, reward, created_at, wipe_at, lesson_due_at, task, feedback,
-    transcript, correction) VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT DO NOTHING`;
+    transcript, correction, tools, choices) VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (scope, id) DO UPDATE SET correction = coalesce(recalls.correction, excluded.correction),
+      tools = coalesce(recalls.tools, excluded.tools), choices = coalesce(recalls.choices, excluded.choices),
+      lesson_due_at = 0, lesson_version = recalls.lesson_version + 1, lesson_writer = NULL
+    WHERE recalls.control_share IS NULL AND recalls.rewound IS NULL AND recalls.transcript = excluded.transcript
+      AND recalls.reward = excluded.reward AND coalesce(recalls.unit, '') = coalesce(excluded.unit, '')
+      AND (${['correction', 'tools', 'choices'].map((name) => `recalls.${name} IS NULL AND excluded.${name} IS NOT NULL`).join(' OR ')})`;
   const { createdAt, wipeAt } = await lifetimeOf(db, now);
   let added = 0;
-  for (const { scope, id, unit, reward, task, feedback, transcript, correction } of drafts) {
-    const text = [pack(task), pack(feedback), pack(transcript), pack(correction)];
+  for (const { scope, id, unit, reward, task, feedback, transcript, correction, tools, choosing } of drafts) {
+    const text = [task, feedback, transcript, correction, tools, choosing].map((value) => pack(value));
     added += await db.run(sql, scope, id, unit ?? null, reward, createdAt, wipeAt, ...text);
   }
   return added;
