@@ -1,5 +1,5 @@
 // A method of your own: try each task several times, retry the failures with their feedback, and imitate every win.
-//   seasoned train ./examples/expert-iteration.ts frozen-lake --set attempts=4
+//   seasoned train ./examples/expert-iteration.ts --data examples/tickets --set answer=team --set corrections=true
 import { defineMethod } from 'seasoned';
 import { z } from 'zod';
 

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { addInstructions } from '../../dist/index.js';
 import { range } from '../../src/core/arrays.js';
 import { seededMemory, serveEmbedder, TASK, TRANSCRIPT } from '../integrations/support.js';
 import { cli, cliJson, jsonLines, startCli } from '../support/cli.js';
@@ -223,4 +224,10 @@ it('pins, suggests, reports since a date, and exports a correction as the answer
   expect([report.rewarded, (await memory.report()).rewarded]).toEqual([0, 1]);
   const messages = [{ content: TASK }, { role: 'assistant', content: 'post' }];
   expect(JSON.parse(exported.stdout)).toMatchObject({ messages, reward: 1, corrected: true });
+});
+
+it('says that another scope has versions, where the default one has none', async () => {
+  const { folder, memory } = await seededFolder();
+  await addInstructions({ memory, scope: 'ann', model: 'openai:big', text: 'Be brief.' });
+  expect((await cli(folder, 'versions', STORE)).stderr).toContain('--scope "ann"');
 });

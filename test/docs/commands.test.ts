@@ -8,14 +8,10 @@ import { resolveSettings } from '../../src/core/settings.js';
 import { withPreset } from '../../src/runs/options.js';
 import { replaySettings } from '../../src/runs/replay/index.js';
 import { runSettings } from '../../src/runs/settings.js';
-import { blocksOf, type Manual, manuals, projectOf } from './manuals.js';
+import { commandsIn, type Manual, manuals, projectOf, wordsOf } from './manuals.js';
 
-function linesIn(path: string, text: string): string[] {
-  if (!path.endsWith('.md')) return text.match(/(?<=^\/\/.* seasoned )train .+/gm) ?? [];
-  return blocksOf(text, 'sh').flatMap(
-    (block) => block.replaceAll('\\\n', '').match(/(?<=^(?:\S+ )?seasoned )[^#\n]+/gm) ?? [],
-  );
-}
+const linesIn = (path: string, text: string): string[] =>
+  path.endsWith('.md') ? commandsIn(text) : (text.match(/(?<=^\/\/.* seasoned )train .+/gm) ?? []);
 
 const commandsOf = ({ files }: Manual) =>
   Object.entries(files).flatMap(([path, text]) =>
@@ -24,7 +20,6 @@ const commandsOf = ({ files }: Manual) =>
 
 /** Reads a command line as the program does, and stops where it would begin to work. */
 async function parsed(line: string) {
-  const words = [...line.matchAll(/"([^"]*)"|\S+/g)].map(([word, quoted]) => quoted ?? word);
   const stop = new Error('The command was understood.');
   let found = { name: '', operands: [] as string[], flags: {} as { set?: string[]; preset?: string } };
   await createProgram({} as never)
@@ -32,7 +27,7 @@ async function parsed(line: string) {
       found = { name: command.name(), operands: command.args, flags: command.opts() };
       throw stop;
     })
-    .parseAsync(words, { from: 'user' })
+    .parseAsync(wordsOf(line), { from: 'user' })
     .catch((error) => error === stop || Promise.reject(error));
   return found;
 }

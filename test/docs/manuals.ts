@@ -48,6 +48,15 @@ const FENCED = /^```(\w*)\n(.*?)^```$/gms;
 export const blocksOf = (text: string, ...languages: string[]): string[] =>
   [...text.matchAll(FENCED)].filter(([, language]) => languages.includes(language)).map(([, , code]) => code);
 
+/** What follows `seasoned` in each command of a page's shell samples. */
+export const commandsIn = (text: string): string[] =>
+  blocksOf(text, 'sh').flatMap(
+    (block) => block.replaceAll('\\\n', '').match(/(?<=^(?:\S+ )?seasoned )[^#\n]+/gm) ?? [],
+  );
+
+export const wordsOf = (line: string): string[] =>
+  [...line.matchAll(/"([^"]*)"|\S+/g)].map(([word, quoted]) => quoted ?? word);
+
 export const proseOf = (text: string): string => text.replace(FENCED, '');
 
 /** A user's project that holds a manual's files, with today's build installed as `seasoned`. */

@@ -183,7 +183,8 @@ it.each(samplesWith('new OpenAI('))(
     const { url, post } = await startServe(temporaryTree(), [flags]);
     await sample.run({ given: names, swap: { 'http://127.0.0.1:8787': url } });
     // The last release showed this lesson to any recall. CHANGELOG.md lists the break: now only its unit sees it.
-    const recalled = async () => (await post('/recall', { task: TASK, scope: 'shop', unit: names.userId })).text;
+    const scope = sample.text.match(/scope: '(\w+)'/)?.[1];
+    const recalled = async () => (await post('/recall', { task: TASK, scope, unit: names.userId })).text;
     await expect.poll(recalled, { timeout: 10_000 }).toContain('In Oslo.');
   },
 );

@@ -97,7 +97,7 @@ result = session.run(["action"], {"observation": numpy.float32(given)})[0].tolis
     const { run } = await train({ method: ppo(SMALL), environment, ...briefly() });
     await cliJson(run, 'export . --as onnx --out controller.onnx');
     const seed = resetSeedOf(createRandom(0));
-    const sample = guide('onnxruntime').replace('LunarLander-v3', 'CartPole-v1').replace('seed=0', `seed=${seed}`);
+    const sample = guide('onnxruntime').replace('seed=0', `seed=${seed}`);
     const episode = await ControlEpisode.begin(await opened(environment), { seed: 0 });
     expect(inPython(run, `${sample}\nresult = total`)).toBe((await episode.finish(await loadController(run))).total);
   });

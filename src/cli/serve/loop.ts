@@ -146,7 +146,14 @@ export async function versionsCommand(
   const versions = await withMemory(flags, context, {}, async (memory) => {
     if (change?.action === 'rollBack') await memory.rollBack(change.id, { scope });
     else if (change) await memory[change.action](change.id, { scope });
-    return memory.versions({ scope });
+    const own = await memory.versions({ scope });
+    // An agent that names its scope would seem to have learnt nothing.
+    const [other] = scope === undefined && own.length === 1 ? await contextOf(memory).store.versions({ scope }) : [];
+    if (other && other.scope !== DEFAULT_SCOPE) {
+      const message = `These are the default scope's. Others have versions too, as in --scope ${JSON.stringify(other.scope)}.`;
+      context.onProgress({ kind: 'note', message });
+    }
+    return own;
   });
   printVersions(versions, flags);
 }
