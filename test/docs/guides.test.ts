@@ -43,7 +43,9 @@ it("goes from a log's corrections to a canary", async () => {
     { improve: '--set roundSteps=2 --set threshold=1' },
     { SEASONED_MEMORY: 'agent.db', OPENAI_BASE_URL: model.baseUrl },
   );
-  expect(printed).toMatch(/Imported 61 chats.*61 corrections.*shipping.*v1 waits for approval.*Send every parcel to red/s);
+  expect(printed).toMatch(
+    /Imported 61 chats.*61 corrections.*shipping.*v1 waits for approval.*Send every parcel to red/s,
+  );
   expect(printed).toMatch(/v1 +instructions +rejected.*\nv2 +instructions +canary/);
 });
 
@@ -58,5 +60,5 @@ it("goes from an example's method to a comparison with GRPO", { tags: 'slow' }, 
   const [page, folder] = [read('docs/guides/own-method.md').split('## `defineMethod`')[0], projectWith({})];
   cpSync(join(folder, page.match(/^cp -r (\S+) \.$/m)[1]), join(folder, 'examples'), { recursive: true });
   const printed = await follow(page, folder, { train: `${await briefly()} --seeds 1` });
-  expect(printed).toMatch(/runs\/grpo +grpo .*\nruns\/mine +expert-iteration /);
+  expect(printed).toMatch(/runs\/grpo\S* +grpo .*\nruns\/mine\S* +expert-iteration /);
 });
