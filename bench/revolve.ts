@@ -13,7 +13,7 @@ import { fittestReward, readArchive } from '../src/evolution/archive.js';
 import { Sandbox } from '../src/evolution/sandbox.js';
 import { driving, gymnasium, revolve, revolveBestOfN, revolveFixedReward, type TrainResult } from '../src/index.js';
 import { searchSettings } from '../src/methods/revolve/settings.js';
-import { doJob } from '../src/methods/revolve/training.js';
+import { trainOn } from '../src/methods/revolve/training.js';
 import { RunFolder } from '../src/runs/folder/folder.js';
 import { startsOf } from '../src/worlds/define-simulator.js';
 import { cellFlags, openGrid } from './lib/cells.js';
@@ -52,7 +52,10 @@ function figuresIn({ environment, settings: given }: World, seed: number) {
       const thread = { worlds: [simulator], settings, sandbox: new Sandbox(settings), beat() {} };
       const scores: number[] = [];
       for (const index of range(RETRAININGS)) {
-        const { controller } = await doJob({ program, seed: deriveSeed(seed, 'again', index), runSeed: seed }, thread);
+        const { controller } = await trainOn(
+          { program, seed: deriveSeed(seed, 'again', index), runSeed: seed },
+          thread,
+        );
         scores.push(mean(await scoresOf(simulator, controllerOf(controller), startsOf(simulator, 'test'))));
       }
       return mean(scores);

@@ -1,3 +1,4 @@
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, it } from 'vitest';
@@ -105,6 +106,18 @@ describe('a rematch', () => {
     const rematched = archive.individuals.filter(({ trainings }) => trainings);
     expect(rematched.flatMap(({ trainings }) => trainings.slice(1))).toHaveLength(4);
     expect(rematched.map(({ formula }) => formula)).toEqual(rematched.map(({ trainings }) => mean(trainings)));
+  });
+
+  it('judges the members of a resumed run again, so that a fitness on an older scale cannot hold the lead', async () => {
+    const method = revolve({ ...SMALL, children: 2 });
+    const [whole, first] = [await runOf(method, 2), await runOf(method, 1)];
+    const { path } = await new RunFolder(first.run).required('population');
+    const stored = JSON.parse(readFileSync(path, 'utf8'));
+    for (const member of stored.individuals) member.formula = 0.99;
+    writeFileSync(path, JSON.stringify(stored));
+    await runOf(method, 2, { out: first.run, resume: true });
+    const { islands, individuals } = await learnt(whole.run, 'rewards.json');
+    expect(await learnt(first.run, 'rewards.json')).toMatchObject({ islands, individuals });
   });
 });
 

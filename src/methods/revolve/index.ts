@@ -21,7 +21,14 @@ import { mean, range, sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
 import type { RewardDesign, Simulator } from '../../core/simulator.js';
-import { type Archives, fittestReward, membersOf, type RewardMember, rewardFitness } from '../../evolution/archive.js';
+import {
+  type Archives,
+  fittestReward,
+  membersOf,
+  type RewardMember,
+  type RewardResult,
+  rewardFitness,
+} from '../../evolution/archive.js';
 import {
   chooseParents,
   type Fitness,
@@ -48,7 +55,7 @@ import {
   warnOfFailedGeneration,
 } from '../program-search.js';
 import { keptForRating, peoplesRatings, simulatedRatings } from './raters.js';
-import { rematch } from './rematch.js';
+import { rejudge, rematch } from './rematch.js';
 import {
   describeParent,
   prompts,
@@ -57,7 +64,7 @@ import {
   type SearchSettings,
   searchSettings,
 } from './settings.js';
-import { type Job, type Trained, untrainedAgent } from './training.js';
+import { type Job, type Judging, type Trained, untrainedAgent } from './training.js';
 
 type Context = MethodContext<SearchSettings, unknown, 'programs' | 'simulator'>;
 
@@ -155,7 +162,7 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
   const [childCount, rematches] = variant.ownReward ? [settings.children + extra, 0] : [settings.children, extra];
   const guide = rewardGuide(design, { ...settings, discount: discountOf(settings, simulator) });
   const world = { kind: 'simulator', name: simulator.name, file: design.file, settings: simulator.settings } as const;
-  const pool = openPool<Job>({ entry: 'methods/revolve/training', worlds: [world], settings });
+  const pool = openPool<Job | Judging>({ entry: 'methods/revolve/training', worlds: [world], settings });
 
   /** Training is the program's check, so whatever goes wrong in it goes back to the writer. */
   async function breed(lineage: Lineage, generation: number, place: number, fitness: Fitness, propose: Proposer) {
@@ -200,6 +207,16 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     }
   }
 
+  /** The formula may have changed since the run stopped, and old members must not compete on another scale. */
+  async function judgeResumed(): Promise<void> {
+    for (const member of membersOf(archive.individuals, archive.islands.flat())) {
+      const controller = controllers.get(member.id);
+      if (controller) rejudge(member, (await pool.run<Partial<RewardResult>>({ controller, runSeed: seed })).formula);
+    }
+  }
+  // Where episodes do not repeat, another fitness is only noise.
+  let isJudged = settings.fitness !== 'formula' || simulator.repeats === false;
+
   async function rate(children: readonly RewardMember[], { index: generation, random }: Step): Promise<void> {
     const { task, aspects } = design;
     const ids = { newcomers: children.map(({ id }) => id), others: archive.islands.flat() };
@@ -211,6 +228,8 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
 
   async function generation(step: Step, propose: Proposer): Promise<Record<string, number>> {
     const { index, random } = step;
+    if (!isJudged) await judgeResumed();
+    isJudged = true;
     const before = rewardFitness(archive);
     const lineages = range(childCount).map((place) => variant.lineage(archive.islands, before, place, random));
     const offspring = await Promise.all(lineages.map((one, place) => breed(one, index, place, before, propose)));

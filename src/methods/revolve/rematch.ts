@@ -31,3 +31,10 @@ export async function rematch(
   member.validation = trained.result.validation;
   return { id: member.id, controller: trained.controller };
 }
+
+/** A member whose best controller now earns another fitness was judged by another formula, and so were its other trainings. */
+export function rejudge(member: RewardMember, formula: number | undefined): void {
+  if (formula === undefined || formula === Math.max(...trainingsOf(member))) return;
+  member.formula = formula;
+  member.trainings &&= member.trainings.map(() => formula);
+}

@@ -27,6 +27,11 @@ export interface Job {
   runSeed: number;
 }
 
+/** Judges a controller that has been trained already. */
+export interface Judging extends Pick<Job, 'runSeed'> {
+  controller: StoredController;
+}
+
 export interface Trained {
   result: RewardResult;
   controller: StoredController;
@@ -132,8 +137,7 @@ async function measure(controller: StoredController, seed: number, { worlds, set
   );
 }
 
-/** This runs in a thread. */
-export async function doJob({ program, seed, runSeed }: Job, thread: TrainingThread): Promise<Trained> {
+export async function trainOn({ program, seed, runSeed }: Job, thread: TrainingThread): Promise<Trained> {
   const { worlds, settings, sandbox, beat } = thread;
   const agent = untrainedAgent(at(worlds, 0), settings, seed);
   const runner = await Runner.open(at(worlds, 0), agent, seed);
@@ -161,3 +165,7 @@ export async function doJob({ program, seed, runSeed }: Job, thread: TrainingThr
   const { metrics, clips } = await measure(controller, runSeed, thread);
   return { result: { ...totals.summary(settings.trainSteps), ...metrics }, controller, clips };
 }
+
+/** This runs in a thread. */
+export const doJob = async (job: Job | Judging, thread: TrainingThread) =>
+  'controller' in job ? (await measure(job.controller, job.runSeed, thread)).metrics : trainOn(job, thread);
