@@ -209,24 +209,31 @@ export function openCells(options: CellOptions) {
   const seedsOf = (arm: Arm, most = options.seeds): Promise<(Cell | undefined)[]> =>
     Promise.all(range(arm.method && !small ? Math.min(most, options.seeds) : 1).map((seed) => cell(arm, seed)));
 
-  /** Tries each method on a seed of its own, with the arm's whole budget, and runs the one that is best on validation tasks. */
-  async function tuned(arm: Arm, grid: Record<string, Method>, way = 'plain'): Promise<(Cell | undefined)[]> {
+  /** Tries each method on a seed of its own, with the arm's whole budget, and gives the best on validation tasks. */
+  async function bestOf(arm: Arm, grid: Record<string, Method>, way = 'plain'): Promise<Method | undefined> {
     const tried = Object.entries(grid).slice(0, small ? 1 : undefined);
     const trials = await Promise.all(
       tried.map(([label, method]) => cell({ ...arm, name: `${arm.name}/tuning-${label}`, method }, TUNING_SEED)),
     );
     if (trials.includes(undefined)) {
       if (options.list) console.error(`${arm.name}/seed-N, once it is tuned`);
-      return [];
+      return undefined;
     }
     const means = trials.map((trial) => mean(trial?.scores[way]?.map(({ value }) => value) ?? []));
     console.error(
       `${arm.name} on validation: ${tried.map(([label], index) => `${label} ${at(means, index).toFixed(3)}`).join(', ')}`,
     );
-    return seedsOf({ ...arm, method: at(tried, means.indexOf(Math.max(...means)))[1] });
+    return at(tried, means.indexOf(Math.max(...means)))[1];
   }
 
-  return { options, seedsOf, tuned };
+  async function seedsWith(arm: Arm, best: Promise<Method | undefined>): Promise<(Cell | undefined)[]> {
+    const method = await best;
+    return method ? seedsOf({ ...arm, method }) : [];
+  }
+
+  const tuned = (arm: Arm, grid: Record<string, Method>, way?: string) => seedsWith(arm, bestOf(arm, grid, way));
+
+  return { options, seedsOf, bestOf, seedsWith, tuned };
 }
 
 export type Cells = ReturnType<typeof openCells>;

@@ -1,8 +1,7 @@
 // ERL's claim: a model that learns from feedback beats one that learns from reward, with nothing added at test time.
 import { join } from 'node:path';
-import selfDistillation from '../../examples/self-distillation.js';
-import { dataset, type Environment, erl, sft, sokoban } from '../../src/index.js';
-import { type ErlSettings, PAPER_RULES } from '../../src/methods/erl.js';
+import { dataset, type Environment, erl, grpo, sft, sokoban } from '../../src/index.js';
+import type { ErlSettings } from '../../src/methods/erl.js';
 import { type Arm, type Cells, gridOf, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
@@ -18,28 +17,46 @@ const SNIPS_PROMPTS = {
   guidancePrompt: `{lesson}${COPY}`,
 };
 
-function withCorrections(
-  cells: Cells,
-  name: string,
-  shared: Omit<Arm, 'name'>,
-  shape: Partial<ErlSettings>,
-  grid: ReturnType<typeof gridOf>,
-  hasAblations: boolean,
-): Promise<Table> {
-  const { tasksPerStep } = shape;
-  const armOf = (label: string, method?: Arm['method']): Arm => ({ ...shared, name: `erl/${name}/${label}`, method });
+type ArmOf = (label: string, method?: Arm['method']) => Arm;
+
+/** The arms that are corrected, each for the same steps, and so on the same tasks. */
+function correctedArms(cells: Cells, armOf: ArmOf, shape: Partial<ErlSettings>): Parameters<typeof tableOf>[2] {
   const run = (label: string, method: Arm['method']) => cells.seedsOf(armOf(label, method));
-  return tableOf(`ERL on ${name}`, 'erl', {
+  return {
     erl: [run('erl', erl({ ...ERL, ...shape }))],
-    grpo: [cells.tuned(armOf('grpo'), grid)],
     'a retry with the raw feedback': [run('raw-feedback', erl({ ...ERL, ...shape, reflection: false }))],
     // A right answer is its own correction, so this is every task's label.
-    'sft on the corrections': [run('sft', sft({ tasksPerStep, learningRate: ERL.learningRate }))],
-    ...(hasAblations && {
-      "erl with the paper's step": [cells.seedsOf(armOf('paper', erl({ ...ERL, ...shape, ...PAPER_RULES })), 1)],
-      'self-distillation': [cells.seedsOf(armOf('self-distillation', selfDistillation({ tasksPerStep })), 1)],
-    }),
+    'sft on the corrections': [run('sft', sft({ tasksPerStep: shape.tasksPerStep, learningRate: ERL.learningRate }))],
     untrained: [cells.seedsOf({ ...armOf('untrained'), budget: undefined })],
+  };
+}
+
+const withCorrections = (data: string) => ({
+  environment: dataset as Environment,
+  data,
+  settings: { corrections: true },
+});
+
+function onBanking(cells: Cells, data: string): Promise<Table> {
+  const world = worldOf(withCorrections(data), 385);
+  const armOf: ArmOf = (label, method) => ({ name: `erl/banking77/${label}`, world, method, budget: { steps: 20 } });
+  const best = cells.bestOf(armOf('grpo'), gridOf([1e-3, 16, 32], [3e-4, 16, 32], [5e-4, 16, 128]));
+  return tableOf('ERL on banking77', 'erl', {
+    ...correctedArms(cells, armOf, { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 24 }),
+    'grpo, on the same messages': [cells.seedsWith(armOf('grpo'), best)],
+    'grpo, for as many tokens': [cells.seedsWith({ ...armOf('grpo-longer'), budget: { tokens: 75_000 } }, best)],
+  });
+}
+
+function onSnips(cells: Cells, data: string): Promise<Table> {
+  const world = worldOf(withCorrections(data), 100, ({ family = '' }) => SNIPS_INTENTS.includes(family));
+  const shared = { world, budget: { steps: 16 }, runSettings: { maxTokens: 80 } };
+  const armOf: ArmOf = (label, method) => ({ ...shared, name: `erl/snips/${label}`, method });
+  // GRPO has nothing to tune here: with no reward it never makes an update.
+  const rival = armOf('grpo', grpo({ tasksPerStep: 8, groupSize: 6, learningRate: 1e-3 }));
+  return tableOf('ERL on snips', 'erl', {
+    ...correctedArms(cells, armOf, { tasksPerStep: 8, groupSize: 1, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS }),
+    grpo: [cells.seedsOf(rival)],
   });
 }
 
@@ -51,7 +68,7 @@ function onSokoban(cells: Cells): Promise<Table> {
     method: sft({ learningRate: 1e-3 }),
     budget: { tokens: 100_000 },
   };
-  const armOf = (label: string, method?: Arm['method']): Arm => ({
+  const armOf: ArmOf = (label, method) => ({
     name: `erl/sokoban/${label}`,
     world,
     from,
@@ -66,35 +83,8 @@ function onSokoban(cells: Cells): Promise<Table> {
   });
 }
 
-export function erlTables(cells: Cells, data: string): Promise<Table>[] {
-  const corrected = (folder: string) => ({
-    environment: dataset as Environment,
-    data: join(data, folder),
-    settings: { corrections: true },
-  });
-  const banking = { world: worldOf(corrected('banking77'), 770), budget: { tokens: 30_000 } };
-  const snips = {
-    world: worldOf(corrected('snips'), 200, ({ family = '' }) => SNIPS_INTENTS.includes(family)),
-    budget: { tokens: 50_000 },
-    runSettings: { maxTokens: 80 },
-  };
-  return [
-    withCorrections(
-      cells,
-      'banking77',
-      banking,
-      { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 24 },
-      gridOf([1e-3, 16, 32], [1e-3, 16, 128], [3e-3, 16, 32]),
-      true,
-    ),
-    withCorrections(
-      cells,
-      'snips',
-      snips,
-      { tasksPerStep: 4, groupSize: 2, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS },
-      gridOf([2e-4, 4, 8], [1e-3, 4, 8]),
-      false,
-    ),
-    onSokoban(cells),
-  ];
-}
+export const erlTables = (cells: Cells, data: string): Promise<Table>[] => [
+  onBanking(cells, join(data, 'banking77')),
+  onSnips(cells, join(data, 'snips')),
+  onSokoban(cells),
+];
