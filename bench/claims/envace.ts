@@ -8,6 +8,7 @@ import { callText, everyCall } from '../../src/core/tools.js';
 import { turnsOf } from '../../src/environments/loops.js';
 import {
   type Environment,
+  type Episode,
   type EpisodeContext,
   envace,
   type Method,
@@ -26,7 +27,7 @@ const SHORT = { ...WORLD, maxSteps: 2 };
 const BUDGET = { tokens: 50_000 };
 /** A result's first tokens say whether the call was refused. */
 const BRIEF = { resultTokens: 3 };
-const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 2, vetoes: 0, replay: 4, learningRate: 6e-4 };
+const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 2, vetoes: 0, replay: 2, learningRate: 6e-4 };
 const GRID = gridOf([2e-4, 1, 8], [6e-4, 1, 8]);
 const PROBES = 2;
 
@@ -95,30 +96,33 @@ const noRepeats: MiddlewareFactory = () => ({
   },
 });
 
-async function score({ attempts, rollout, context, seed }: Scoring, rehearses: boolean): Promise<Scores> {
-  if (seed === TUNING_SEED) return { plain: scoresOf(await rollout(attempts)) };
+const outcomesOf = (way: string, episodes: readonly Episode[] | undefined): Scores => ({
+  [`success, ${way}`]: scoresOf(episodes),
+  [`refused, ${way}`]: scoresOf(episodes, ({ metrics }) => metrics?.refused ?? WORLD.maxSteps),
+});
+
+const under = (middleware: MiddlewareFactory, attempts: readonly Attempt[]): Attempt[] =>
+  attempts.map((attempt) => ({ ...attempt, middleware: [middleware] }));
+
+async function asActor({ attempts, rollout, seed }: Scoring): Promise<Scores> {
+  const alone = await rollout(attempts);
+  if (seed === TUNING_SEED) return { plain: scoresOf(alone) };
+  return { ...outcomesOf('alone', alone), ...outcomesOf('no repeats', await rollout(under(noRepeats, attempts))) };
+}
+
+async function asRehearser({ attempts, rollout, context, seed }: Scoring, isTrained: boolean): Promise<Scores> {
   const vetoing = async (vetoes: number, given: Attempt[]) => {
     const learner = await startWith(envace({ ...BRIEF, vetoes }), { ...context, state: undefined, training: false });
     return (await learner.evaluate?.(given, { rollout })) as Ways;
   };
-  const under = (middleware: MiddlewareFactory) =>
-    attempts.map((attempt) => ({ ...attempt, middleware: [middleware] }));
   const watched = await vetoing(0, attempts);
   const twice = wholeAttempts({ rehearsals: 2, rehearsalOrder: 'parallel', rehearsalTurns: 4, compact: true });
-  const ways = {
-    alone: watched['real reward'],
-    'no repeats': await rollout(under(noRepeats)),
-    ...(rehearses && {
-      vetoes: (await vetoing(2, attempts))['real reward'],
-      'whole attempts': await rollout(under(twice)),
-    }),
-  };
-  const outcomes = Object.entries(ways).flatMap(([way, episodes]) => [
-    [`success, ${way}`, scoresOf(episodes)],
-    [`refused, ${way}`, scoresOf(episodes, ({ metrics }) => metrics?.refused ?? WORLD.maxSteps)],
-  ]);
   return {
-    ...Object.fromEntries(outcomes),
+    ...outcomesOf('alone', watched['real reward']),
+    ...(isTrained && outcomesOf('vetoes', (await vetoing(2, attempts))['real reward'])),
+    ...(isTrained && outcomesOf('no repeats', await rollout(under(noRepeats, attempts)))),
+    // It costs as much as all the rest, so it has one seed.
+    ...(isTrained && seed === 0 && outcomesOf('whole attempts', await rollout(under(twice, attempts)))),
     'own calls': scoresOf(watched['balanced accuracy']),
     probes: scoresOf((await vetoing(0, probesOf(attempts)))['balanced accuracy']),
   };
@@ -126,12 +130,12 @@ async function score({ attempts, rollout, context, seed }: Scoring, rehearses: b
 
 export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const problems = { environment: probedPlanbench, data: join(data, 'planbench') };
-  const world = worldOf({ ...problems, settings: WORLD }, 60);
+  const world = worldOf({ ...problems, settings: WORLD }, 40);
   const from = {
     name: 'envace/warm-start',
     world,
     method: sft({ tasksPerStep: 4, learningRate: 1e-3 }),
-    budget: { tokens: 100_000 },
+    budget: { tokens: 65_000 },
   };
   const armOf = (label: string, method?: Method): Arm => {
     return {
@@ -141,7 +145,7 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
       method,
       budget: BUDGET,
       fixed: { ...WORLD, ...BRIEF },
-      score: (scoring) => score(scoring, label === 'envace'),
+      score: (scoring) => (label === 'grpo' ? asActor(scoring) : asRehearser(scoring, label === 'envace')),
     };
   };
   const own = cells.seedsOf(armOf('envace', envace(ENVACE)));
@@ -168,7 +172,6 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const accuracy = (way: string) =>
     tableOf(`Balanced accuracy on ${way}`, 'envace', {
       envace: [own, way],
-      grpo: [rival, way],
       'warm start': [warm, way],
     });
   const outcome = (what: string, title: string) =>

@@ -114,7 +114,7 @@ export class ControlEpisode {
   }
 }
 
-/** Lends `use` an episode for each start, as many at once as the simulator has copies, and returns what it gives. */
+/** Calls `use` with an episode for each start, as many at once as the simulator has copies, and returns what it gives. */
 export async function withEpisodes<Result>(
   simulator: Simulator,
   starts: readonly Start[],

@@ -59,3 +59,10 @@ export function sharedLength<T>(left: ArrayLike<T>, right: ArrayLike<T>): number
   while (length < left.length && left[length] === right[length]) length++;
   return length;
 }
+
+export function softmax(scores: readonly number[], temperature: number): number[] {
+  const highest = Math.max(...scores);
+  const weights = scores.map((score) => Math.exp((score - highest) / temperature));
+  const total = sum(weights);
+  return weights.map((weight) => weight / total);
+}

@@ -1,7 +1,7 @@
 // An island model's choices. An island is a list of members' ids, and their fitness is passed in, as it may change.
 import { tokenizer } from 'acorn';
 import { distance } from 'fastest-levenshtein';
-import { at, mean, range, sum } from '../core/arrays.js';
+import { at, mean, range, softmax } from '../core/arrays.js';
 import type { Random } from '../core/random.js';
 
 /** Without comments and layout, and with every name but a property's made the same, so that renaming changes nothing. */
@@ -26,12 +26,6 @@ export type Islands = string[][];
 export type Fitness = (id: string) => number;
 
 export const isEmpty = (islands: Islands): boolean => islands.flat().length === 0;
-
-export function softmax(values: readonly number[], temperature: number): number[] {
-  const highest = Math.max(...values);
-  const weights = values.map((value) => Math.exp((value - highest) / temperature));
-  return weights.map((weight) => weight / sum(weights));
-}
 
 function drawn<T>(items: readonly T[], worthOf: (item: T) => number, temperature: number, random: Random): T {
   let rest = random();

@@ -78,7 +78,7 @@ export class Sandbox {
     this.#instance = undefined;
   }
 
-  /** Lends `use` the program's entry point, in a runtime of its own. A call that fails throws a `ProgramError`. */
+  /** Calls `use` with the program's entry point, in a runtime of its own. A call that fails throws a `ProgramError`. */
   async run<T>(session: Session, use: (call: (argument?: unknown) => unknown) => T | Promise<T>): Promise<T> {
     const instance = this.#instance ?? (await this.#instantiate());
     // It is kept only if all goes well: a failure may leave its memory full, or its stack half unwound.

@@ -1,6 +1,6 @@
 // Which of a closed set of answers to give: a contextual bandit over the attempts nearest a task. A failure counts
 // against its choice, a choice that is untried there gets a bonus, and evidence from before a change fades. It is all pure.
-import { at, clamp, sum } from '../core/arrays.js';
+import { at, clamp, softmax, sum } from '../core/arrays.js';
 import { fieldsOf, itemsOf, tryJson } from '../core/json.js';
 import type { Message } from '../core/model.js';
 import { callText } from '../core/tools.js';
@@ -141,13 +141,6 @@ export function survivalOf(newestFirst: readonly ChoiceOutcome[]): number[] {
     return before;
   });
   return oddsOfLaterChange.map((later) => (1 + (odds - later)) / (1 + odds));
-}
-
-function softmax(scores: readonly number[], temperature: number): number[] {
-  const highest = Math.max(...scores);
-  const weights = scores.map((score) => Math.exp((score - highest) / temperature));
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
 }
 
 interface Asking {

@@ -79,7 +79,7 @@ const erlSettings = z.object({
     'give {memory} a line of its own, as that line is left out while there is no memory',
   ),
   guidancePrompt: guidanceTemplate('that shows a reflection'),
-  retryPrompt: episodeTemplate('for a retry without reflection'),
+  retryPrompt: episodeTemplate('for a retry with the raw feedback, as in the fallback'),
   ...keepingSettings.shape,
   ...updateShapeWith({ klWeight: 0.001, dualClip: 3, aggregation: 'seq-mean-token-sum' }),
 });

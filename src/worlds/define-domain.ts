@@ -58,7 +58,7 @@ function checkDomain(domain: Domain): void {
   ]);
 }
 
-/** Lends episodes that run at once the same threads, which end with the last of them. */
+/** Episodes that run at once share their threads, which end with the last of them. */
 function arenaLender(domain: Domain): (defer: (cleanUp: () => unknown) => void) => Arena {
   let lent: { arena: Arena; users: number } | undefined;
   return (defer) => {

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { mean, range } from '../../src/core/arrays.js';
+import { mean, range, softmax } from '../../src/core/arrays.js';
 import { createRandom } from '../../src/core/random.js';
-import { admit, chooseParents, migrate, softmax } from '../../src/evolution/islands.js';
+import { admit, chooseParents, migrate } from '../../src/evolution/islands.js';
 import { crossed } from '../../src/evolution/mutator.js';
 import {
   bradleyTerry,

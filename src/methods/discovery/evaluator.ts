@@ -22,7 +22,7 @@ const NO_LEARNING = `function rule(kit) {
   return { schedule: { kind: 'rollout', size: 1, batch: 1, epochs: 1 }, explore: () => kit.randomAction(1), learn: () => ({}) };
 }`;
 
-export function normalised(score: number, { scoreRange: [low, high] = [0, 1] }: Pick<Simulator, 'scoreRange'>): number {
+function normalised(score: number, { scoreRange: [low, high] = [0, 1] }: Pick<Simulator, 'scoreRange'>): number {
   return clamp((score - low) / (high - low), 0, 1);
 }
 
