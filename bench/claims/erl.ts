@@ -50,10 +50,10 @@ function onBanking(cells: Cells, data: string): Promise<Table> {
 
 function onSnips(cells: Cells, data: string): Promise<Table> {
   const world = worldOf(withCorrections(data), 100, ({ family = '' }) => SNIPS_INTENTS.includes(family));
-  const shared = { world, budget: { steps: 16 }, runSettings: { maxTokens: 80 } };
+  const shared = { world, budget: { steps: 40 }, runSettings: { maxTokens: 80 } };
   const armOf: ArmOf = (label, method) => ({ ...shared, name: `erl/snips/${label}`, method });
   // GRPO has nothing to tune here: with no reward it never makes an update.
-  const rival = armOf('grpo', grpo({ tasksPerStep: 8, groupSize: 6, learningRate: 1e-3 }));
+  const rival = armOf('grpo', grpo({ tasksPerStep: 8, groupSize: 4, learningRate: 1e-3 }));
   return tableOf('ERL on snips', 'erl', {
     ...correctedArms(cells, armOf, { tasksPerStep: 8, groupSize: 1, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS }),
     grpo: [cells.seedsOf(rival)],
