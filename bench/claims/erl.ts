@@ -42,9 +42,9 @@ function onBanking(cells: Cells, data: string): Promise<Table> {
   const armOf: ArmOf = (label, method) => ({ name: `erl/banking77/${label}`, world, method, budget: { steps: 20 } });
   const best = cells.bestOf(armOf('grpo'), gridOf([1e-3, 16, 32], [3e-4, 16, 32], [5e-4, 16, 128]));
   return tableOf('ERL on banking77', 'erl', {
-    ...correctedArms(cells, armOf, { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 24 }),
+    ...correctedArms(cells, armOf, { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 16 }),
     'grpo, on the same messages': [cells.seedsWith(armOf('grpo'), best)],
-    'grpo, for as many tokens': [cells.seedsWith({ ...armOf('grpo-longer'), budget: { tokens: 75_000 } }, best)],
+    'grpo, for as many tokens': [cells.seedsWith({ ...armOf('grpo-longer'), budget: { tokens: 70_000 } }, best)],
   });
 }
 

@@ -5,8 +5,8 @@
  *
  * Departures from the authors' code: a reflection is one row, not two; a reflection that does not fit the context
  * keeps its first attempt; memories are assigned in turn and saved; and the lessons that worked are kept in a Seasoned
- * memory, which is all that a frozen model learns. The prompts are our own. Three more are for small models, and the
- * paper's presets turn them off: `fallback`, `excludeFailed` and `replay`.
+ * memory, which is all that a frozen model learns. The prompts are our own. Four more are for small models, and the
+ * paper's presets undo them: `fallback`, `excludeFailed`, `replay` and no `memory`.
  *
  *     seasoned train erl sokoban --preset single-gpu
  */
@@ -62,7 +62,10 @@ const erlSettings = z.object({
   reflectionTopP: z.number().gt(0).max(1).default(0.9).describe('Top-p of reflections'),
   lessonTokens: z.int().min(1).optional().describe('Longest reflection; by default 32 if compact, and else 2,048'),
   reflection: z.boolean().default(true).describe('false retries with the raw record of the attempt, and no memory'),
-  memory: z.boolean().default(true).describe('Show each reflection an earlier one that worked'),
+  memory: z
+    .boolean()
+    .optional()
+    .describe('Show each reflection an earlier one that worked; by default, with full prompts'),
   memorySlots: z.int().min(1).default(16).describe('Separate memories, which the attempts use in turn'),
   distillation: z.boolean().default(true).describe('Train good retries as if they had needed no reflection'),
   trainReflections: z.boolean().default(true).describe("Reward each reflection with its retry's reward"),
@@ -147,7 +150,7 @@ const environments = {
 };
 
 /** The step as the paper has it. */
-export const PAPER_RULES = { fallback: false, excludeFailed: false, replay: 0 };
+export const PAPER_RULES = { memory: true, fallback: false, excludeFailed: false, replay: 0 };
 
 const presets: Record<string, Preset<z.input<typeof erlSettings>>> = {
   paper: {
@@ -280,6 +283,8 @@ export const erl = defineMethod({
     const sampling = { temperature: settings.temperature };
     // A frozen model keeps only lessons, and a retry that had none would teach it nothing.
     const fallsBack = settings.reflection && !model.frozen && (settings.fallback ?? prompts === compact);
+    // A small model copies an old lesson, which is another task's, in place of the feedback.
+    const remembers = settings.memory ?? (prompts === full || settings.lessonPrompt?.includes('{memory}'));
     const replays = settings.distillation && settings.replay > 0;
 
     const passed = (episode: Episode): boolean => isScored(episode) && episode.reward >= settings.successReward;
@@ -380,8 +385,7 @@ export const erl = defineMethod({
       const tried = chains.flatMap(({ task, slot, lesson, retry }) =>
         lesson !== undefined && retry && isScored(retry) ? { task, slot, text: lesson, episodes: [retry] } : [],
       );
-      for (const { slot, text, episodes } of tried)
-        if (settings.memory && episodes.every(passed)) memories[slot] = text;
+      for (const { slot, text, episodes } of tried) if (remembers && episodes.every(passed)) memories[slot] = text;
       return store.keep([...groupBy(tried, ({ task }) => task).values()]);
     }
 

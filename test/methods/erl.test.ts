@@ -114,12 +114,19 @@ describe('a step', () => {
     expect(sentBy(episodes[2])).toContain(`You tried: saw drill glue\n${episodes[0]?.feedback}`);
   });
 
-  it.each([true, false])('shows a lesson that worked to the next reflection alone (memory=%s)', async (memory) => {
-    const { step } = await start({ memory, memorySlots: 1, groupSize: 1 });
-    const lesson = (await step(1)).episodes[1]?.calls[0]?.text;
-    const { episodes } = await step(2);
-    expect(episodes.map((episode) => sentBy(episode).includes(`Old tip: ${lesson}`))).toEqual([false, memory, false]);
-  });
+  it.each([true, false, undefined])(
+    'shows a lesson that worked to the next reflection alone (memory=%s)',
+    async (memory) => {
+      const { step } = await start({ memory, memorySlots: 1, groupSize: 1 });
+      const lesson = (await step(1)).episodes[1]?.calls[0]?.text;
+      const { episodes } = await step(2);
+      expect(episodes.map((episode) => sentBy(episode).includes(`Old tip: ${lesson}`))).toEqual([
+        false,
+        memory === true,
+        false,
+      ]);
+    },
+  );
 
   it('does not remember a lesson that failed', async () => {
     const { step } = await start({ memorySlots: 1, groupSize: 1 }, () => 'saw saw saw');
