@@ -18,6 +18,8 @@ export function fill(template: string, values: Readonly<Record<string, string | 
     .trim();
 }
 
+export const percent = (share: number): string => `${Math.round(100 * share)}%`;
+
 export const oneLine = (text: string): string => text.replace(/\s+/g, ' ').trim();
 
 /** For a search in either case. A sigma is the same letter wherever it stands in a word. */

@@ -1,11 +1,9 @@
 // A version's state in one sentence, for a server's log and the commands.
 import { InputError, suggest } from '../core/errors.js';
-import { counted } from '../core/text.js';
+import { counted, percent } from '../core/text.js';
 import { DEFAULT_SCOPE } from '../memory/input.js';
 import { instructionsFile } from '../memory/instructions/files.js';
 import { FATES, type Version } from '../memory/versions/types.js';
-
-const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 export function examplesOf({ trainedOn }: Version): number {
   const { corrections = 0, rewarded = 0, inferred = 0, unrated = 0 } = trainedOn ?? {};

@@ -9,7 +9,7 @@ import { check, inputs } from '../memory/input.js';
 import { contextOf } from '../memory/memory.js';
 import type { Memory } from '../memory/types.js';
 import { fingerprintOf, HARMFUL, hostedFingerprint, type Version } from '../memory/versions/types.js';
-import { toModel } from '../models/open.js';
+import { isHosted, toModel } from '../models/open.js';
 import { makeFolder } from '../platform/files.js';
 import { findPolicy, isLocal, type ModelOptions } from '../runs/policy.js';
 import { isProposerName } from '../runs/proposers.js';
@@ -79,7 +79,7 @@ export async function prepareLearning(options: ImproveOptions): Promise<Learning
   if (student === undefined && !isLocal(model)) return { ...common, ...(await findHosted(options)) };
   if (options.writer !== undefined)
     throw new InputError('A writer is for the instructions of a hosted model, and this trains weights. Leave it out.');
-  if (typeof model !== 'string' || (student !== undefined && !model.startsWith('openai:')))
+  if (typeof model !== 'string' || (student !== undefined && !isHosted(model)))
     throw new InputError('A student learns from a hosted model. Name that one as the model, as in openai:NAME.');
   const source = student ?? model;
   if (!isLocal(source))

@@ -9,7 +9,7 @@ import { type Context, cleanText } from './context.js';
 import { firstStanding } from './evidence.js';
 import { check, inputs } from './input.js';
 import { taskOf } from './lessons/work.js';
-import { sharingOfText } from './privacy/sharing.js';
+import { isOperators, sharingOfText } from './privacy/sharing.js';
 import { choicesOf } from './recall.js';
 import { type ChatDraft, checkLength, type EntryDraft, pages } from './store/store.js';
 import { cleanCorrection, cleanTools, cleanTranscript } from './transcript.js';
@@ -38,8 +38,7 @@ export async function draftEntries(context: Context, given: readonly GivenEntry[
     const totalReward = sum(history.map(({ reward }) => reward)) + utility * (outcomes - history.length);
     const text = { intent: at(intents, index), lesson: at(lessons, index), embedding: at(embeddings, index) };
     const standing = { utility, outcomes, totalReward, baseline, absences: 0 };
-    const isOperators = source.kind === 'added' && source.unit === undefined;
-    const sharing = known.sharing ?? (isOperators ? {} : sharingOfText(text.lesson));
+    const sharing = known.sharing ?? (isOperators(source) ? {} : sharingOfText(text.lesson));
     const time = createdAt ? Date.parse(createdAt) : now();
     return { id, scope, source, sharing, history, standing, createdAt: time, pinned, retiredAt, ...text };
   });

@@ -1,11 +1,13 @@
 // Before the first step: whether what a method would show the model helps it at all. A small model often cannot use
 // feedback or follow a note, and a minute here saves the hour that it takes to find that out by training.
+
 import { z } from 'zod';
 import { at, clamp, mean } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
 import { isScored, type ScoredEpisode } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Progress } from '../core/progress.js';
+import { percent } from '../core/text.js';
 import { callText } from '../core/tools.js';
 import { withCallsAsText } from '../models/tools.js';
 import type { Attempt } from '../rollout/attempt.js';
@@ -72,8 +74,6 @@ export async function shareIn(attempts: readonly Attempt[], { rollout }: CheckTo
 /** Near the ceiling there is no room for a lead, and none is needed. */
 const helps = (guided: number, plain: number, failures: number): boolean =>
   (guided - plain) * failures >= CLEAR_LEAD - 1e-9 || guided >= 0.9;
-
-const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 /** What second attempts scored: with nothing added, with the raw feedback, and with a lesson where one is written. */
 interface Retries {

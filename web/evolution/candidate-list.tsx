@@ -1,11 +1,11 @@
 import { useState } from 'preact/hooks';
 import { range } from '../../src/core/arrays.js';
-import { counted } from '../../src/core/text.js';
+import { counted, percent } from '../../src/core/text.js';
 import type { Candidate, Candidates, Program } from '../../src/server/dashboard/api.js';
 import { Badge, Loading, Notice } from '../lib/elements.js';
 import { Select } from '../lib/fields.js';
 import { useApi } from '../lib/server.js';
-import { capitalised, percent } from '../lib/words.js';
+import { capitalised } from '../lib/words.js';
 import { Changes } from './code.js';
 
 function Fate({ id, source }: Candidate) {

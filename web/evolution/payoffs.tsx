@@ -1,7 +1,7 @@
 import { at, clamp, sum } from '../../src/core/arrays.js';
+import { percent } from '../../src/core/text.js';
 import type { Archive, Pairing } from '../../src/server/dashboard/api.js';
 import { Scroller } from '../lib/elements.js';
-import { percent } from '../lib/words.js';
 
 interface PayoffsProps {
   archive: Archive;

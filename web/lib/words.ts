@@ -7,8 +7,6 @@ export function signed(value: number): string {
   return Number(size) === 0 ? size : `${value > 0 ? '+' : '−'}${size}`;
 }
 
-export const percent = (share: number): string => `${Math.round(100 * share)}%`;
-
 export const compact = (value: number): string =>
   value.toLocaleString('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
 

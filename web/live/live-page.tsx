@@ -2,7 +2,7 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { sum } from '../../src/core/arrays.js';
-import { counted } from '../../src/core/text.js';
+import { counted, percent } from '../../src/core/text.js';
 import type { Live, Timeline } from '../../src/server/dashboard/api.js';
 import { Chart } from '../charts/chart.js';
 import { type ChartData, colourAt } from '../charts/series.js';
@@ -10,7 +10,7 @@ import { Empty, Loading, Missing, Notice } from '../lib/elements.js';
 import { Select } from '../lib/fields.js';
 import { chosenBy, type PageProps, type Route } from '../lib/route.js';
 import { POLL_MS, useApi } from '../lib/server.js';
-import { compact, fixed, percent } from '../lib/words.js';
+import { compact, fixed } from '../lib/words.js';
 import { Lift, Tile, Tiles } from '../memory/lift.js';
 import { MemoryChoice } from '../memory/memory-choice.js';
 import { Failures } from './failures.js';

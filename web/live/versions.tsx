@@ -1,13 +1,13 @@
 // A scope's versions, and the evidence on one of them.
 import { isExample } from '../../src/core/instructions.js';
-import { counted } from '../../src/core/text.js';
+import { counted, percent } from '../../src/core/text.js';
 import { BASE, FATES } from '../../src/memory/versions/types.js';
 import type { Version } from '../../src/server/dashboard/api.js';
 import { Changes, Source } from '../evolution/code.js';
 import { Badge, Missing, Notice, ScoreText, Scroller, type Tone } from '../lib/elements.js';
 import { Segmented } from '../lib/fields.js';
 import { chosenBy, type Route } from '../lib/route.js';
-import { capitalised, compact, dateAndTime, fixed, percent } from '../lib/words.js';
+import { capitalised, compact, dateAndTime, fixed } from '../lib/words.js';
 import { type Place, VersionActions } from './version-actions.js';
 
 const TONES: Record<Version['status'], Tone> = {

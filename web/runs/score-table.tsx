@@ -22,7 +22,8 @@ function Figures({ runs, scores }: { runs: Run[]; scores: Pick<RunGroup, 'before
       ))}
       <td class="number">{scores.before?.n ?? '–'}</td>
       <td class="muted spent">
-        <span>{counted(Math.round(spent('steps')), 'step')} ·</span> <span>{compact(spent('tokens'))} tokens ·</span>{' '}
+        <span>{counted(Math.round(spent('steps')), 'step')} ·</span>{' '}
+        {spent('tokens') > 0 && <span>{compact(spent('tokens'))} tokens ·</span>}{' '}
         <span>{duration(spent('seconds'))}</span>
       </td>
       <td>

@@ -1,7 +1,7 @@
 // The commands that look into a memory and change it.
 import { sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
-import { counted, oneLine } from '../../core/text.js';
+import { counted, oneLine, percent } from '../../core/text.js';
 import { fileOf } from '../../memory/store/open.js';
 import type { Entry, ForgetTarget, Memory, MemoryReport, ReportGroup } from '../../memory/types.js';
 import type { CommandContext as Context } from '../context.js';
@@ -149,14 +149,12 @@ export async function reportCommand(flags: Flags, context: Context): Promise<voi
     print(`${table([header, row('memory', report.memory), row('control', report.control)])}\n`);
   }
   print(verdict(report));
-  const withheld = report.withholding
-    ? ` They are now withheld from ${Math.round(100 * report.withholding)}% of recalls.`
-    : '';
+  const withheld = report.withholding ? ` They are now withheld from ${percent(report.withholding)} of recalls.` : '';
   print(`Notes added about ${counted(report.tokens, 'token')} to prompts.${withheld}`);
   if (report.student) {
     const { requests, share, tokensSaved } = report.student;
     const saved = `That saved about ${counted(tokensSaved, 'token')} of the hosted model's.`;
-    print(`A student answered ${counted(requests, 'request')}, or ${Math.round(100 * share)}% of all. ${saved}`);
+    print(`A student answered ${counted(requests, 'request')}, or ${percent(share)} of all. ${saved}`);
   }
   if (report.mostUseful.length > 0) print(`\nMost useful\n${entryTable(report.mostUseful)}`);
   // In a small memory the two lists meet.

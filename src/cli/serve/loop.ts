@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { InputError, withCleanUp } from '../../core/errors.js';
 import { paragraphs } from '../../core/instructions.js';
+import { percent } from '../../core/text.js';
 import { readText } from '../../data/text.js';
 import { writeAdapter } from '../../loop/adapters.js';
 import { describeVersion, examplesOf, instructionsFileOf, versionNamed } from '../../loop/describe.js';
@@ -75,7 +76,7 @@ function printVersions(versions: readonly Version[], { json }: LoopFlags): void 
     const told = version.awaitsApproval ? 'it waits for approval' : fate ? FATES[fate] : '';
     const why = needsReplacing ? `${FATES.forgotten}, so the next round replaces it` : told;
     const examples = version.trainedOn ? String(examplesOf(version)) : '-';
-    return [id, kind, status, `${Math.round(100 * share)}%`, examples, formatScore(lift ?? undefined, true), why];
+    return [id, kind, status, percent(share), examples, formatScore(lift ?? undefined, true), why];
   });
   print(table([['id', 'kind', 'status', 'share', 'examples', 'lift (95% interval)', 'why'], ...rows]));
 }

@@ -1,6 +1,8 @@
 // The settings of REvolve and its baselines, and the prompts that they may replace.
+
 import { z } from 'zod';
 import type { RewardDesign } from '../../core/simulator.js';
+import { percent } from '../../core/text.js';
 import type { RewardMember } from '../../evolution/archive.js';
 import type { Feedback } from '../../evolution/preferences.js';
 import { fenced, type SandboxSettings, sandboxGuide, sandboxSettings } from '../../evolution/program.js';
@@ -89,7 +91,7 @@ export function describeParent(
     `Fitness, from 0 to 1: ${fitness.toFixed(2)}`,
     ...Object.entries(traces).map(([name, sums]) => `Trace of ${name}: ${sums.map(short).join(', ')}`),
     ceilingShare > 0.2 &&
-      `The total stood at its very highest in ${Math.round(100 * ceilingShare)}% of steps, where it tells the agent nothing.`,
+      `The total stood at its very highest in ${percent(ceilingShare)} of steps, where it tells the agent nothing.`,
     good.length > 0 && `Raters liked: ${good.join(' and ')}.`,
     bad.length > 0 && `Raters found fault with: ${bad.join(' and ')}.`,
     // As JSON, nothing in a comment can pass for a part of the request.
