@@ -25,6 +25,10 @@ export function isMessage(value: unknown): value is Fields {
 
 export const isChat = (value: unknown): value is unknown[] => Array.isArray(value) && value.slice(0, 2).some(isMessage);
 
+/** A reply that says or does something, and is more than context. */
+export const isAnswer = ({ role, content, toolCalls, weight }: Messages[number]): boolean =>
+  role === 'assistant' && weight !== 0 && Boolean(withoutReasoning(content) || toolCalls);
+
 /** JSON that was stored in a string, as tool arguments and CSV cells are. Anything else comes back as it is. */
 export function unstringify(value: unknown): unknown {
   if (typeof value !== 'string' || !/^\s*[[{]/.test(value)) return value;
@@ -53,7 +57,7 @@ function textOf(content: unknown, role: Message['role'], place: string): string 
 
 function toToolCall(call: unknown, place: string): ToolCall {
   const outer = fieldsOf(call);
-  const { name, input, arguments: given = input } = isObject(outer.function) ? outer.function : outer;
+  const { name, input, args, arguments: given = input ?? args } = isObject(outer.function) ? outer.function : outer;
   if (typeof name !== 'string') throw new InputError(`${place} has a tool call with no name. Add "function.name".`);
   return { ...(typeof outer.id === 'string' ? { id: outer.id } : {}), name, arguments: unstringify(given || {}) };
 }

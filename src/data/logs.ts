@@ -21,7 +21,7 @@ export const REWARD_NAMES = 'reward success kto_tag correct is_correct label sco
 /** The last of each are true and false as spreadsheets write them in other languages. */
 const GOOD = /^(true|y(es)?|pass(ed)?|good|correct|success|accepted|desirable|wahr|vrai|vero|verdadei?ro|waar)$/;
 const BAD = /^(false|no?|fail(ed|ure)?|bad|incorrect|wrong|rejected|undesirable|falsch|faux|falso|onwaar)$/;
-const UNRATED = /^(#?n\/?a|nan|none|null|unknown|[-?])$/i;
+export const UNRATED = /^(#?n\/?a|nan|none|null|unknown|[-?])$/i;
 
 /** A cell's messages, which may be in a request or a response as an API has them. Any other cell has none. */
 export function messagesIn(cell: unknown): unknown[] | undefined {

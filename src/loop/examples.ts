@@ -8,7 +8,7 @@ import { foldAnswer, unfenced } from '../environments/graders/reply.js';
 import { chatToImitate } from '../memory/chats.js';
 import { choiceIn } from '../memory/choices.js';
 import { verdictOf } from '../memory/lessons/text.js';
-import { startOfTask } from '../memory/lessons/work.js';
+import { startOfTask, withoutClosing } from '../memory/lessons/work.js';
 import type { Correction } from '../memory/types.js';
 import { digestOf } from '../memory/units.js';
 import type { Logged } from '../memory/versions/store.js';
@@ -51,8 +51,9 @@ function inFormOf(reply: Message | undefined, correction: Correction, choices: s
 /** `inferred` is the memory's answer to a task that has no known one. */
 export function exampleOf(logged: Logged, successReward: number, inferred?: string): Example | undefined {
   const { key, unit, task, transcript, tools, choices: offered, reward, version, byStudent, isShared } = logged;
-  const replies = transcript.slice(startOfTask(transcript, task)).filter(isReply);
-  const [given, last] = [logged.correction ?? inferred, replies.at(-1)];
+  const [given, start] = [logged.correction ?? inferred, startOfTask(transcript, task)];
+  const replies = (given === undefined ? transcript : withoutClosing(transcript, start)).slice(start).filter(isReply);
+  const last = replies.at(-1);
   const correct = given === undefined ? undefined : inFormOf(last, given, offered);
   // One that names the very tool or choice of the reply finds no fault with it.
   const isAgreed = correct === undefined && last && namedIn(given, offered) === choiceIn(last, offered ?? []);

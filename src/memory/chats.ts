@@ -1,8 +1,9 @@
 // The chat that a logged episode teaches: as it went, or as its correction says that it should have gone.
 import type { Conversation, Message } from '../core/model.js';
-import { startOfTask } from './lessons/work.js';
+import { startOfTask, withoutClosing } from './lessons/work.js';
 import { callCorrected, correctReply } from './transcript.js';
 import type { ChatRecord, Correction } from './types.js';
+import { digestOf } from './units.js';
 
 /** OpenAI's form ties a result to its call by an id, which some logs lack. */
 function withCallIds(messages: readonly Message[]): Message[] {
@@ -24,13 +25,22 @@ function withCorrection(messages: readonly Message[], start: number, correct: Co
   return [...messages.slice(0, wrong && messages.lastIndexOf(wrong)), correctReply(correct)];
 }
 
+/** Gives the copies of a chat the last one's correction. Else each import of their log would swap it back and forth. */
+export function withLastCorrections<C extends ChatRecord>(chats: readonly C[]): C[] {
+  const keys = chats.map(({ correct, scope, id, task, messages, reward, feedback, unit }) =>
+    correct === undefined ? undefined : digestOf(scope, id ?? [task, messages, reward, feedback, unit]),
+  );
+  const last = new Map(chats.map(({ correct }, index) => [keys[index], correct]));
+  return chats.map((chat, index) => (chat.correct === undefined ? chat : { ...chat, correct: last.get(keys[index]) }));
+}
+
 /** Opens with the task where only the agent's side was recorded. Undefined where there is no answer to learn. */
 export function chatToImitate(
   record: Pick<ChatRecord, 'messages' | 'task' | 'correct'>,
 ): Conversation['messages'] | undefined {
   const { messages: recorded, task = '', correct } = record;
   const start = startOfTask(recorded, task);
-  const messages = correct === undefined ? recorded : withCorrection(recorded, start, correct);
+  const messages = correct === undefined ? recorded : withCorrection(withoutClosing(recorded, start), start, correct);
   const answerAt = messages.findLastIndex(
     ({ role, content, toolCalls }) => role === 'assistant' && (content.trim() || toolCalls),
   );

@@ -5,10 +5,11 @@ import { InputError } from '../core/errors.js';
 import { fieldsOf } from '../core/json.js';
 import type { ToolDescriptions } from '../core/model.js';
 import { describeTools } from '../core/tools.js';
+import { withLastCorrections } from './chats.js';
 import { type Context, cleanText } from './context.js';
 import { firstStanding } from './evidence.js';
 import { check, inputs } from './input.js';
-import { taskOf } from './lessons/work.js';
+import { lastTaskOf, taskOf } from './lessons/work.js';
 import { isOperators, sharingOfText } from './privacy/sharing.js';
 import { choicesOf } from './recall.js';
 import { type ChatDraft, checkLength, type EntryDraft, pages } from './store/store.js';
@@ -23,7 +24,8 @@ const BATCH = 1024;
 const LARGEST_BATCH = 16_384;
 
 type GivenEntry = z.output<typeof inputs.entryRecord>;
-type GivenChat = z.output<typeof inputs.chatRecord> & { task: string };
+/** `opening` is what its id is made from, which a correction must not change. */
+type GivenChat = z.output<typeof inputs.chatRecord> & { task: string; opening: string };
 type ToolCleaner = (tools: ToolDescriptions) => Promise<ToolDescriptions>;
 
 export async function draftEntries(context: Context, given: readonly GivenEntry[]): Promise<EntryDraft[]> {
@@ -51,7 +53,8 @@ async function draftChat(context: Context, chat: GivenChat, cleanedTools: ToolCl
   const [task, transcript] = [await clean(chat.task), await cleanTranscript(chat.messages, clean)];
   const feedback = chat.feedback === undefined ? undefined : await clean(chat.feedback);
   const correction = await cleanCorrection(chat.correct, clean);
-  const id = chat.id ?? digestOf(task, transcript, reward, feedback, unit);
+  const opening = chat.opening === chat.task ? task : await clean(chat.opening);
+  const id = chat.id ?? digestOf(opening, transcript, reward, feedback, unit);
   const [tools, choices] = [chat.tools && (await cleanedTools(chat.tools)), await choicesOf(context, chat)];
   const choosing = choices && { choices, explore: false };
   return { scope, id, unit, task, transcript, reward, feedback, correction, tools, choosing };
@@ -84,9 +87,11 @@ export function readRecord(record: unknown, place: string): GivenEntry | GivenCh
     return isNamed ? { ...entry, source: { ...entry.source, unit: check(inputs.name, unit, place) } } : entry;
   }
   const chat = check(inputs.chatRecord, { ...fields, unit }, place);
-  const task = chat.task ?? taskOf(chat.messages);
-  if (task === undefined) throw new InputError(`${place} has no user message. Add one, or give its "task".`);
-  return { ...chat, task };
+  const opening = chat.task ?? taskOf(chat.messages);
+  if (opening === undefined) throw new InputError(`${place} has no user message. Add one, or give its "task".`);
+  // A correction stands in place of the last reply, so it answers the last request.
+  const task = chat.task ?? (chat.correct === undefined ? opening : lastTaskOf(opening, chat.messages));
+  return { ...chat, task, opening };
 }
 
 /** A bad record stops it, and earlier batches stay. Importing the corrected records again repeats none of them. */
@@ -112,7 +117,7 @@ export async function importRecords(
     const [entries, logged] = [batch.filter((item) => 'intent' in item), batch.filter((item) => 'messages' in item)];
     const drafts = await draftEntries(context, entries);
     const cleanedTools = toolCleaner(context);
-    const chats = await Promise.all(logged.map((chat) => draftChat(context, chat, cleanedTools)));
+    const chats = await Promise.all(withLastCorrections(logged).map((chat) => draftChat(context, chat, cleanedTools)));
     await writing;
     writing = context.pending.track(write(drafts, chats));
   };

@@ -262,7 +262,7 @@ export interface EntryRecord extends Entry {
 export interface ChatRecord extends Scoped {
   messages: readonly Message[];
   reward: number;
-  /** Default: the first user message that is more than a greeting. */
+  /** Default: the first user message that is more than a greeting, or with `correct` the last request. */
   task?: string;
   feedback?: string;
   correct?: Correction;

@@ -59,21 +59,94 @@ it.each([
   [{ correction: openAiCall }, 0, call],
   [{ correctedOutput: { role: 'assistant', tool_calls: [openAiCall] } }, 0, call],
   [{ correction: { role: 'assistant', content: 'Bye' } }, 0, 'Bye'],
+  [{ correction: [openAiCall] }, 0, call],
+  [{ correction: { tool_calls: [openAiCall] } }, 0, call],
+  [{ correction: { name: 'track', args: { id: 7 } } }, 0, call],
+  [
+    {
+      correction: [
+        { type: 'text', text: 'Wait.' },
+        { type: 'tool_use', name: 'track', input: { id: 7 } },
+      ],
+    },
+    0,
+    call,
+  ],
+  [{ correction: '[{"type":"text","text":"Bye"}]' }, 0, 'Bye'],
+  [{ correction: { type: 'text', rows: 2 } }, 0, '{"type":"text","rows":2}'],
+  [{ correction: { urgent: false } }, 0, '{"urgent":false}'],
+  [{ correction: true, corrected_output: 'Bye' }, 0, 'Bye'],
   [{ correct: 'no' }, 0, undefined],
   [{ reward: 1, correct: true, correction: false }, 1, undefined],
 ])('reads the correction in %j', async (fields, reward, correct) => {
   expect(await read(lines({ messages, ...fields }))).toEqual([{ messages, reward, correct, scope: 'default' }]);
 });
 
-it('takes a few corrections that look like verdicts for answers', async () => {
-  const records = await read(lines(...['No', 'Later', 'Bye', null].map((correct) => ({ messages, correct }))));
-  expect(records).toMatchObject([{ correct: 'No' }, { correct: 'Later' }, { correct: 'Bye' }]);
+const chatOf = (...texts: string[]) =>
+  texts.map((content, index) => ({ role: index % 2 ? 'assistant' : 'user', content }));
+const placeholders = ['N/A', 'NULL', '-', '—', {}, '[]', { text: null }, { role: 'assistant', content: 'none' }];
+
+it.each([
+  ...[...placeholders, false, 'TRUE', 'yes', 'partial', 0].map(
+    (correction) => [{ correction }, 'placeholder'] as const,
+  ),
+  [{ correction: { role: 'assistant', tool_calls: [openAiCall, openAiCall] } }, 'one call'],
+  [{ correction: { role: 'user', content: 'Wrong!' } }, 'one answer'],
+  [{ reward: 1, messages: chatOf('Capital?', 'It is Paris.'), correction: 'Paris' }, 'succeeded'],
+  [{ messages: chatOf('Card?', 'Sent.', 'Are you sure?'), correction: 'Lost.' }, 'no reply'],
+  [{ messages: chatOf('Card?', 'Sent.', 'Fee?', 'Free.'), correction: 'Sent.' }, 'earlier request'],
+])('does not learn %j, says why, and keeps the real correction beside it', async (fields, cause) => {
+  const [warn, row] = [vi.fn(), { messages, reward: 0, ...fields }];
+  const records = await read(lines(row, row, { messages, reward: 0, correction: 'Bye' }), { warn });
+  expect(records.map((record) => 'messages' in record && record.correct)).toEqual([undefined, undefined, 'Bye']);
+  expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringMatching(`2 chats, .*line 1: .*${cause}`));
+});
+
+it.each([
+  ['True.', { correction: false }, {}, 0, 'false'],
+  ['Yes, it is.', { correction: 'No' }, {}, 0, 'No'],
+  ['7', { correct_answer: 1 }, {}, 0, '1'],
+  ['billing', { correction: 'None' }, { choices: ['billing', 'none'] }, 0, 'None'],
+  ['{"team":"billing"}', { correct_answer: 'Billing' }, { choices: ['billing', 'post'] }, 1, undefined],
+  ['{"a":"post","b":1}', { correction: '{"a":"post","b":2}' }, { choices: ['post'] }, 0, '{"a":"post","b":2}'],
+  ['billing', { reward: 1, correction: 'post' }, { correctionField: 'correction' }, 1, 'post'],
+  ['billing', { reward: 0, correction: false }, { correctionField: 'correction' }, 0, undefined],
+])('weighs the reply %s against %j', async (reply, fields, options, reward, correct) => {
+  const [record] = await read(lines({ messages: chatOf('Which?', reply), ...fields }), options);
+  expect(record).toMatchObject({ reward, correct });
+});
+
+it('takes no answers from a `correct` that holds true or false', async () => {
+  const [warn, cells] = [vi.fn(), [true, 'nearly there', 'needs work']];
+  const records = await read(lines(...cells.map((correct) => ({ messages, reward: 0, correct }))), { warn });
+  expect(records).toMatchObject(cells.map(() => ({ correct: undefined })));
+  expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringContaining('holds verdicts'));
+});
+
+it('makes an outcome from the reply to the last request, and none from a reply that holds the answer', async () => {
+  const log = lines(
+    { messages: chatOf('Card?', 'post', 'Thanks!', 'You are welcome.'), correct_answer: 'post' },
+    { messages: chatOf('Card?', 'Sent.', 'Fee?', 'Free.'), correct_answer: 'Free' },
+    { messages: chatOf('Capital?', 'It is Paris.'), correct_answer: 'Paris' },
+  );
+  expect(await read(log)).toMatchObject([
+    { reward: 1, task: undefined },
+    { reward: 1, task: 'Fee?' },
+  ]);
+});
+
+it('keeps the last of two corrections of one chat, and says so', async () => {
+  const warn = vi.fn();
+  const records = await read(lines(...['Later', 'Bye'].map((correction) => ({ messages, correction }))), { warn });
+  expect(records).toMatchObject([{ correct: 'Bye' }, { correct: 'Bye' }]);
+  expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringContaining('a later one'));
 });
 
 it('takes a named correction, and refuses a name that no record has', async () => {
   const log = lines({ messages, reward: 0, review: { team: 'billing' } });
   expect(await read(log, { correctionField: 'review.team' })).toMatchObject([{ correct: 'billing' }]);
   await expect(read(log, { correctionField: 'review.tean' })).rejects.toThrow('review.team');
+  await expect(read(log, { correctionField: 'review.team', rewardField: 'rewrd' })).rejects.toThrow('"reward"');
 });
 
 const schema = { type: 'object' };

@@ -149,12 +149,18 @@ it("imports a log in a named encoding, warns of chats with no unit, and exports 
   const [{ folder }, { flags }] = [await seededFolder(), await serveEmbedder()];
   const turns = { human: 'Café?', function_call: '{"name": "find"}', observation: 'Open', gpt: 'It is open.' };
   const conversations = Object.entries(turns).map(([from, value]) => ({ from, value }));
-  writeFileSync(join(folder, 'log.jsonl'), JSON.stringify({ conversations, reward: 1 }), 'latin1');
+  writeFileSync(
+    join(folder, 'log.jsonl'),
+    JSON.stringify({ conversations, reward: 1, tools: [{ name: 'find' }] }),
+    'latin1',
+  );
   const refused = await cli(folder, 'memory import log.jsonl', STORE, flags);
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('--set encoding=') });
   const { stderr } = await cli(folder, 'memory import log.jsonl --set encoding=windows-1252', STORE, flags);
   expect(stderr).toContain("count as the scope's owner's");
-  expect((await cliJson(folder, 'memory export --as chat', STORE)).messages).toMatchObject([
+  const { messages, tools } = await cliJson(folder, 'memory export --as chat', STORE);
+  expect(tools).toMatchObject([{ type: 'function', function: { name: 'find' } }]);
+  expect(messages).toMatchObject([
     { role: 'user', content: 'Café?' },
     { tool_calls: [{ id: 'call_1_0', function: { name: 'find' } }] },
     { role: 'tool', tool_call_id: 'call_1_0', content: 'Open' },

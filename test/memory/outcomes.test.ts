@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { range } from '../../src/core/arrays.js';
+import { exampleOf } from '../../src/loop/examples.js';
 import type { Correction, Memory, RecallOptions } from '../../src/memory/index.js';
 import { contextOf } from '../../src/memory/memory.js';
 import { anonymousUnit } from '../../src/memory/units.js';
-import { collect, ENTRY, episode, modelThat, open, TASK } from './support.js';
+import { collect, ENTRY, episode, modelThat, open, stores, TASK } from './support.js';
 
 const DAY = 86_400_000;
 const choices = ['north', 'south', 'east', 'west'];
@@ -19,6 +20,61 @@ async function follow(memory: Memory, task: string, right: string, options: Reca
 
 const calling = (...names: string[]) =>
   names.map((name) => ({ role: 'assistant' as const, content: '', toolCalls: [{ name, arguments: {} }] }));
+
+describe('an imported correction', () => {
+  const chatOf = (...texts: string[]) => ({
+    messages: texts.map((content, index) => ({
+      role: index % 2 ? ('assistant' as const) : ('user' as const),
+      content,
+    })),
+    reward: 0,
+    unit: 'ann',
+  });
+  const lessonsIn = async (memory: Memory) =>
+    (await memory.list()).flatMap(({ intent, lesson, retiredAt }) => (retiredAt ? [] : `${intent} ${lesson}`));
+
+  test.each([
+    [['Card?', 'Sent.', 'Fee?', 'Free.'], 'Fee?', 4],
+    [['Card?', 'north', 'Thanks!', 'You are welcome.', 'Bye'], 'Card?', 2],
+    [['Card?', 'Which card?', 'The blue one', 'north', 'ok', 'Anything else?'], 'Card?', 4],
+    [['Card?', 'Shall I look?', 'Yes, thanks', 'north'], 'Card?', 4],
+  ])('of %j is for the last request, also in a second import', async (texts, task, length) => {
+    const memory = await open();
+    await memory.import([chatOf(...texts)]);
+    await memory.import([{ ...chatOf(...texts), correct: 'east' }]);
+    expect(await lessonsIn(memory)).toEqual([`${task} Correct answer: east`]);
+    const query = { scope: 'default', now: Date.now(), unrated: false, before: 99, limit: 9 };
+    const examples = (await contextOf(memory).store.loggedPage(query)).map((logged) => exampleOf(logged, 0.5));
+    const chat = [...texts.slice(0, length - 1), 'east'].map((content) => ({ content }));
+    expect(examples).toMatchObject([{ chat, served: { content: texts[length - 1] } }]);
+  });
+
+  test('gives way to a later one, and never overrules one that `reward` gave', async () => {
+    const memory = await open();
+    const chats = (...answers: string[]) => answers.map((correct) => ({ ...chatOf(TASK, 'north'), id: 'a', correct }));
+    await memory.import(chats('south'));
+    for (const added of [1, 0]) expect((await memory.import(chats('west', 'east'))).chats).toBe(added);
+    expect(await lessonsIn(memory)).toEqual([`${TASK} Correct answer: east`]);
+    await memory.reward('a', 0, { correct: 'west' });
+    await memory.import(chats('south'));
+    expect(await lessonsIn(memory)).toEqual([`${TASK} Correct answer: west`]);
+  });
+
+  test('stays retired or edited when its chat gains choices, as a written lesson keeps its words', async () => {
+    const url = await stores.shared();
+    const [writing, memory] = [await open({ url, model: modelThat(() => 'Go by the map.') }), await open({ url })];
+    const corrected = [TASK, 'Fee?'].map((task) => ({ ...chatOf(task, 'north'), correct: 'south' }));
+    const log = [...corrected, { ...chatOf('Which way?', 'I would go west.'), reward: 1 }];
+    await writing.import(log);
+    await memory.reward((await memory.recall(TASK, { unit: 'ann' })).id, 0, { correct: 'east' });
+    await memory.edit((await memory.list({ containing: 'Fee?' }))[0]?.id ?? '', { lesson: 'Ask.' });
+    const before = await lessonsIn(memory);
+    expect(before.toSorted()).toEqual(['Fee? Ask.', 'Which way? Go by the map.', `${TASK} Correct answer: east`]);
+    expect((await memory.import(log.map((chat) => ({ ...chat, choices })))).chats).toBe(3);
+    expect(await lessonsIn(memory)).toEqual(before);
+    expect((await memory.search('Which way?', { choices, unit: 'bob' })).suggestion).toBe('west');
+  });
+});
 
 describe('choices', () => {
   test('keep ten outcomes each for a task that is repeated, which shut out no lesson', async () => {

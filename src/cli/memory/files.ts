@@ -11,15 +11,14 @@ import { chatToImitate } from '../../memory/chats.js';
 import { isSuccess } from '../../memory/evidence.js';
 import type { ChatRecord, Memory } from '../../memory/types.js';
 import { toOpenAiMessage } from '../../models/hosted/protocol.js';
+import { toOpenAiTools } from '../../models/tools.js';
 import { makeFolder, PRIVATE_FILE, writeAtomically } from '../../platform/files.js';
 import type { CommandContext } from '../context.js';
 import { print, printJson } from '../terminal.js';
-import { type RecordOptions, readImport } from './records.js';
+import { type RecordOptions, readImport, SUCCESS_REWARD } from './records.js';
 import { embedderOf, entries, type MemoryFlags, modelOf, urlOf, withMemory } from './store.js';
 
 const ENCODING = 'encoding=';
-/** The memory's own default for `successReward`. */
-const SUCCESS_REWARD = 0.5;
 
 interface ExportFlags extends MemoryFlags {
   as: 'entries' | 'chat';
@@ -95,10 +94,17 @@ async function checkChats(memory: Memory, flags: ExportFlags, { onProgress }: Co
 
 async function* chatLines(memory: Memory, flags: ExportFlags): AsyncGenerator<object> {
   for await (const chat of memory.exportChats({ scope: flags.scope })) {
-    const { messages: _, id, correct, ...about } = chat;
+    const { messages: _, id, correct, tools = {}, ...about } = chat;
+    const offered = Object.keys(tools).length > 0 && { tools: toOpenAiTools(tools) };
     const messages = chatToImitate(chat)?.map(({ weight, ...message }) => ({ ...toOpenAiMessage(message), weight }));
     if (messages && isWanted(chat, flags))
-      yield { messages, ...about, ...(correct !== undefined && { reward: 1, corrected: true }), recall: id };
+      yield {
+        messages,
+        ...offered,
+        ...about,
+        ...(correct !== undefined && { reward: 1, corrected: true }),
+        recall: id,
+      };
   }
 }
 

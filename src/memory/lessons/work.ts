@@ -86,6 +86,31 @@ function turnsOf(transcript: readonly Message[], start: number): { from: number;
   return turns;
 }
 
+/** Without the thanks and farewells that follow the last real reply from `start` on. */
+export function withoutClosing<M extends Message>(transcript: readonly M[], start: number): M[] {
+  const turns = turnsOf(transcript, start);
+  const last = turns.findLastIndex(({ messages }, index) => {
+    const [text, reply] = [messages[0]?.content ?? '', lastSaid(messages)];
+    if (index === 0 || !isIdle(text, messages)) return true;
+    if (!reply || WELCOME.test(reply)) return false;
+    // A "yes, thanks" to the agent's question is followed by the real reply.
+    return asks(lastSaid(at(turns, index - 1).messages)) || !(isCourtesy(text) || CLOSING_OFFER.test(reply));
+  });
+  return transcript.slice(0, turns[last + 1]?.from);
+}
+
+/** The last request of a logged chat that opens with `task`. An answer to the agent's question is no new request. */
+export function lastTaskOf(task: string, transcript: readonly Message[]): string {
+  const start = indexOfTask(transcript, task);
+  const turns = start === -1 ? [] : turnsOf(withoutClosing(transcript, start), start);
+  const last = turns.findLast(({ messages }, index) => {
+    const text = messages[0]?.content ?? '';
+    if (index === 0 || !text.trim() || OBSERVATION.test(text) || isIdle(text, messages.slice(0, 1))) return false;
+    return QUESTION.test(text) || !asks(lastSaid(at(turns, index - 1).messages));
+  });
+  return last?.messages[0]?.content ?? task;
+}
+
 const FAILED_RESULT = /^\W*(?:error|exception)\b/i;
 
 function usefulCallsIn(messages: readonly Message[]): ToolCall[] {

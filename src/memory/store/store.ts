@@ -418,7 +418,7 @@ export interface Store extends VersionStore {
   /** Retires what a correction contradicts, and returns the digest of the answer that it took to be the wrong one. */
   retire(query: RetireQuery): Promise<string | undefined>;
   rewind(query: Learning & { scope: string; date: number }): Promise<Rewound>;
-  /** Returns how many were new. Their lessons fall due. */
+  /** Returns how many were new or amended. A lesson falls due for a new chat or a new correction. */
   addChats(query: Moment & { drafts: ChatDraft[] }): Promise<number>;
   chatPage(query: PageQuery & Moment & { minReward: number }): Promise<Page<ChatRecord>>;
 

@@ -145,6 +145,12 @@ async function revise(db: Tables, row: EntryRow, draft: LessonDraft, { settings,
   await rewriteEntry(db, { ...row, utility }, { ...draft, intent: old.intent, sharing }, now);
 }
 
+/** Takes one episode from those that taught an entry. It goes with the last, unless a person has made it their own. */
+export async function dropCopy(db: Tables, { key, copies, gist }: EntryRow): Promise<void> {
+  if (copies === 1 && gist !== null) await removeEntry(db, key);
+  else await db.run('UPDATE entries SET copies = copies - 1 WHERE key = ?', key);
+}
+
 /** Returns the entry that a recall's lesson is in now. `earlier` is the one that it taught before its outcome changed. */
 async function place(
   db: Tables,
@@ -162,8 +168,7 @@ async function place(
     return earlier.key;
   }
   // Other episodes taught it too, or a person has made it their own, or the writer now draws no lesson.
-  if (earlier.copies === 1 && !isEdited) await removeEntry(db, earlier.key);
-  else await db.run('UPDATE entries SET copies = copies - 1 WHERE key = ?', earlier.key);
+  await dropCopy(db, earlier);
   return draft ? file(db, draft, learning) : null;
 }
 

@@ -1,5 +1,5 @@
 // The queries behind lists, exports and the report.
-import type { Message } from '../../../core/model.js';
+import type { Message, ToolDescriptions } from '../../../core/model.js';
 import { folded } from '../../../core/text.js';
 import type { Draw } from '../../lift.js';
 import { audienceOfUnit, EVERYONE, isOperators } from '../../privacy/sharing.js';
@@ -80,11 +80,12 @@ export async function chatPage(db: Tables, query: Query<'chatPage'>): Result<'ch
     AND rewound IS NULL AND coalesce(reward, 0) >= ?3
     AND (correction IS NOT NULL OR (reward IS NOT NULL AND transcript IS NOT NULL)) ORDER BY key LIMIT ?5`;
   const rows = await db.all<RecallRow>(sql, query.scope ?? null, query.after, query.minReward, query.now, query.limit);
-  return rows.map(({ key, id, scope, unit, reward, task, feedback, transcript, correction }) => {
+  return rows.map(({ key, id, scope, unit, reward, task, feedback, transcript, correction, tools }) => {
     const optional = {
       ...(unit !== null && { unit }),
       ...(feedback !== null && { feedback: unpack<string>(feedback) }),
       ...(correction !== null && { correct: unpack<Correction>(correction) }),
+      ...(tools !== null && { tools: unpack<ToolDescriptions>(tools) }),
     };
     const messages = unpack<Message[] | undefined>(transcript) ?? [];
     return { key, item: { id, scope, task: unpack<string>(task), messages, reward: reward ?? 0, ...optional } };

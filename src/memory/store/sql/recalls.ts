@@ -1,11 +1,18 @@
 // A recall's row: making it, finding it again, and giving it a transcript.
 import { at } from '../../../core/arrays.js';
 import { InputError } from '../../../core/errors.js';
+import { choiceIn } from '../../choices.js';
+import { workOn } from '../../lessons/work.js';
+import { FORGOTTEN } from '../../privacy/quotes.js';
+import { correctReply } from '../../transcript.js';
+import type { Correction } from '../../types.js';
 import { earliestTime, LONGEST_LEAP_MS } from '../retention.js';
-import type { Candidacy, RecallTarget, SavedRecall } from '../store.js';
+import type { Candidacy, ChatDraft, RecallTarget, SavedRecall } from '../store.js';
 import { DEFAULT_SCOPE } from '../store.js';
 import { clockOf, lifetimeOf } from './guards.js';
-import { entryRows, type RecallRow } from './rows.js';
+import { dropCopy, taughtBy } from './lessons.js';
+import { undoRetiring } from './retiring.js';
+import { entryOf, entryRows, type RecallRow } from './rows.js';
 import { viewsOf } from './sharing.js';
 import { bytesOf, pack, type Query, slots, type Tables, unpack } from './tables.js';
 import { embedderName } from './vectors.js';
@@ -111,21 +118,61 @@ export async function record(db: Tables, query: Query<'record'>): Promise<boolea
   return due;
 }
 
-/** A chat that an earlier import brought gains the correction, tools or choices that it lacked, and then counts as added. */
+/** Notes on a chat's lesson which choices it is evidence of, and leaves its words and its standing alone. */
+async function noteChoices(db: Tables, row: RecallRow, { transcript, choosing }: ChatDraft): Promise<void> {
+  const entry = await taughtBy(db, row);
+  if (!entry || entry.gist === null || !choosing) return;
+  const [{ source }, correction] = [entryOf(entry), unpack<Correction | undefined>(row.correction)];
+  if (source.recall !== row.id) return;
+  const { answer, calls } = workOn(unpack(row.task), transcript, true);
+  const made = choiceIn({ content: answer, toolCalls: calls }, choosing.choices);
+  const choice = correction === undefined ? made : choiceIn(correctReply(correction), choosing.choices);
+  const corrects = source.corrects && { ...source.corrects, choice: made === choice ? undefined : made };
+  await db.run('UPDATE entries SET source = ? WHERE key = ?', pack({ ...source, choice, corrects }), entry.key);
+}
+
+/** A lesson for another of the chat's requests cannot be revised into the correction's, so it goes. */
+async function correctChat(db: Tables, row: RecallRow, { task, correction }: ChatDraft): Promise<void> {
+  const isMoved = pack(task) !== row.task;
+  const entry = isMoved ? await taughtBy(db, row) : undefined;
+  if (entry) await dropCopy(db, entry);
+  if (row.correction !== null) await undoRetiring(db, row);
+  const sql = `UPDATE recalls SET task = ?, correction = ?, lesson_entry = ?, lesson_due_at = 0,
+    lesson_version = lesson_version + 1, lesson_writer = NULL WHERE key = ?`;
+  await db.run(sql, pack(task), pack(correction), isMoved ? null : row.lesson_entry, row.key);
+}
+
+/** Gives a chat that an earlier import brought its new correction, and the tools or choices that it lacked. */
+async function amendChat(db: Tables, draft: ChatDraft): Promise<boolean> {
+  const { scope, id, unit = '', reward, transcript, correction, tools, choosing } = draft;
+  if (correction === undefined && !tools && !choosing) return false;
+  const sql = `SELECT * FROM recalls WHERE scope = ? AND id = ? AND control_share IS NULL AND rewound IS NULL
+    AND transcript = ? AND reward = ? AND coalesce(unit, '') = ?`;
+  const row = await db.get<RecallRow>(sql, scope, id, pack(transcript), reward, unit);
+  if (!row) return false;
+  // A log overrules neither what `reward` has said since, nor the erasure of a name.
+  const isFinal = row.correction !== null && (row.changes !== null || row.correction.includes(FORGOTTEN));
+  const isCorrected = correction !== undefined && pack(correction) !== row.correction && !isFinal;
+  const [allTools, allChoices] = [row.tools ?? pack(tools), row.choices ?? pack(choosing)];
+  if (!isCorrected && allTools === row.tools && allChoices === row.choices) return false;
+  await db.run('UPDATE recalls SET tools = ?, choices = ? WHERE key = ?', allTools, allChoices, row.key);
+  if (isCorrected) await correctChat(db, row, draft);
+  else if (allChoices !== row.choices) await noteChoices(db, row, draft);
+  return true;
+}
+
+/** A chat that is amended counts as added. */
 export async function addChats(db: Tables, { drafts, now }: Query<'addChats'>): Promise<number> {
   const sql = `INSERT INTO recalls (scope, id, unit, reward, created_at, wipe_at, lesson_due_at, task, feedback,
     transcript, correction, tools, choices) VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (scope, id) DO UPDATE SET correction = coalesce(recalls.correction, excluded.correction),
-      tools = coalesce(recalls.tools, excluded.tools), choices = coalesce(recalls.choices, excluded.choices),
-      lesson_due_at = 0, lesson_version = recalls.lesson_version + 1, lesson_writer = NULL
-    WHERE recalls.control_share IS NULL AND recalls.rewound IS NULL AND recalls.transcript = excluded.transcript
-      AND recalls.reward = excluded.reward AND coalesce(recalls.unit, '') = coalesce(excluded.unit, '')
-      AND (${['correction', 'tools', 'choices'].map((name) => `recalls.${name} IS NULL AND excluded.${name} IS NOT NULL`).join(' OR ')})`;
+    ON CONFLICT (scope, id) DO NOTHING`;
   const { createdAt, wipeAt } = await lifetimeOf(db, now);
   let added = 0;
-  for (const { scope, id, unit, reward, task, feedback, transcript, correction, tools, choosing } of drafts) {
+  for (const draft of drafts) {
+    const { scope, id, unit, reward, task, feedback, transcript, correction, tools, choosing } = draft;
     const text = [task, feedback, transcript, correction, tools, choosing].map((value) => pack(value));
-    added += await db.run(sql, scope, id, unit ?? null, reward, createdAt, wipeAt, ...text);
+    const isNew = (await db.run(sql, scope, id, unit ?? null, reward, createdAt, wipeAt, ...text)) > 0;
+    if (isNew || (await amendChat(db, draft))) added++;
   }
   return added;
 }
