@@ -44,7 +44,7 @@ function onBanking(cells: Cells, data: string): Promise<Table> {
   return tableOf('ERL on banking77', 'erl', {
     ...correctedArms(cells, armOf, { tasksPerStep: 16, groupSize: 2, replay: 16, lessonTokens: 16 }),
     'grpo, on the same messages': [cells.seedsWith(armOf('grpo'), best)],
-    'grpo, for as many tokens': [cells.seedsWith({ ...armOf('grpo-longer'), budget: { tokens: 70_000 } }, best)],
+    'grpo, for as many tokens': [cells.seedsWith({ ...armOf('grpo-longer'), budget: { tokens: 60_000 } }, best)],
   });
 }
 
@@ -53,7 +53,7 @@ function onSnips(cells: Cells, data: string): Promise<Table> {
   const shared = { world, budget: { steps: 40 }, runSettings: { maxTokens: 80 } };
   const armOf: ArmOf = (label, method) => ({ ...shared, name: `erl/snips/${label}`, method });
   // GRPO has nothing to tune here: with no reward it never makes an update.
-  const rival = armOf('grpo', grpo({ tasksPerStep: 8, groupSize: 4, learningRate: 1e-3 }));
+  const rival = armOf('grpo', grpo({ tasksPerStep: 8, groupSize: 3, learningRate: 1e-3 }));
   return tableOf('ERL on snips', 'erl', {
     ...correctedArms(cells, armOf, { tasksPerStep: 8, groupSize: 1, replay: 8, lessonTokens: 64, ...SNIPS_PROMPTS }),
     grpo: [cells.seedsOf(rival)],
