@@ -1,7 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { range, sum } from '../../src/core/arrays.js';
 import { batcher, fitting } from '../../src/models/local/batching.js';
+
+// These follow the fake clock, so that a busy machine cannot split a batch.
+vi.mock('node:timers/promises', () => ({
+  setTimeout: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
+  setImmediate: () => new Promise((resolve) => setImmediate(resolve)),
+}));
 
 const asking = (token: number, length: number, prefix: number[] = []) => ({
   context: [...prefix, ...range(length).map(() => token)],
@@ -31,7 +37,9 @@ it('counts a shared prefix once, and admits one that is too long by itself', () 
 
 it('plays the episodes that fit to their end, so that few contexts are read twice', async () => {
   const { batches, call } = batchesWithin(250);
-  await Promise.all(
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const playing = Promise.all(
     range(8).map(async (episode) => {
       for (const turn of range(10)) {
         expect(await call(asking(episode, 10 * (turn + 1)))).toBe(10 * (turn + 1));
@@ -40,6 +48,7 @@ it('plays the episodes that fit to their end, so that few contexts are read twic
       }
     }),
   );
+  await Promise.all([playing, vi.runAllTimersAsync()]);
   // The worst case, in which the cache keeps only the last batch.
   const read = batches.flatMap((batch, index) =>
     batch.map(({ context }) =>
