@@ -118,7 +118,7 @@ describe.skipIf(!findChromium())('a person in the dashboard', () => {
 
     await one.end();
     await go('drive?run=one');
-    await textsOf(page.locator('.notice code')).toEqual([`seasoned resume '${join(folder, 'one')}'`]);
+    await textsOf(page.locator('.notice code')).toEqual(['resume: true', `seasoned resume '${join(folder, 'one')}'`]);
   });
 
   it('rates one pair for a double click, and takes a verdict back while its round is open', async () => {
