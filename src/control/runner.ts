@@ -29,6 +29,7 @@ export class ControlEpisode {
   total = 0;
   ending: string | undefined;
   #isTruncated = false;
+  #isClosed = false;
 
   private constructor(
     private readonly simulator: Simulator,
@@ -98,7 +99,10 @@ export class ControlEpisode {
     return this;
   }
 
+  /** A runner that fails to start an episode still holds the last one, which it has closed. */
   close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
     this.trial.close?.();
   }
 

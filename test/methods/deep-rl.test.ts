@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { scoresOf } from '../../src/control/runner.js';
-import { mean } from '../../src/core/arrays.js';
+import { at, mean } from '../../src/core/arrays.js';
 import * as seasoned from '../../src/index.js';
 import { startsOf } from '../../src/worlds/define-simulator.js';
 import { learnt } from '../control/support.js';
@@ -107,6 +107,32 @@ describe('the standard learners', () => {
     const { run } = await train({ method, environment, steps: 3, out: fresh(), runSettings: { validateEvery: 0 } });
     expect(metricsOf(run).findLast(({ kind }) => kind === 'train').values.reward).toBeGreaterThan(0.9);
     expect([open, most]).toEqual([5, 10]);
+  });
+
+  it.each([
+    ['finishes', dqn({ stepLength: 4 }), /done/],
+    ['has a driver', seasoned.iddqn({ stepLength: 4 }), /done/],
+    ['is refused', seasoned.cloning({ takeoverSteps: 5 }), /at least a batch/],
+  ])('close each episode once, in a run that %s', async (_, method, outcome) => {
+    const closings: number[] = [];
+    const environment = defineSimulator({
+      name: 'own',
+      observations: 1,
+      actions: { choices: 2 },
+      maxSteps: 3,
+      start() {
+        const place = closings.push(0) - 1;
+        return {
+          observe: () => [1],
+          step: () => ({ reward: 0 }),
+          advise: () => ({ action: 0, isUrgent: false }),
+          close: () => void closings.splice(place, 1, at(closings, place) + 1),
+        };
+      },
+    });
+    const run = train({ method, environment, steps: 1, out: fresh() });
+    expect(await run.then(() => 'done', String)).toMatch(outcome);
+    expect(new Set(closings)).toEqual(new Set([1]));
   });
 
   it('leave a controller that a program can load, and that scores as the run did', async () => {

@@ -128,7 +128,7 @@ export function newAgent(rule: TracedRule, seed: number): Agent {
 
 type Tracing = () => TracedRule | Promise<TracedRule>;
 
-/** A runner, new or as the latest checkpoint left it, with a learner's means to score and save its agent. */
+/** A runner, new or as the latest checkpoint left it, with a learner's means to score, save and close it. */
 export async function openRunner({ seed, state, folder, simulator }: ControlContext<unknown>, trace: Tracing) {
   const agent = state ? await readAgent(join(folder, AGENT_STEM)) : newAgent(await trace(), seed);
   const runner = await Runner.open(simulator, agent, seed, state?.position);
@@ -138,16 +138,12 @@ export async function openRunner({ seed, state, folder, simulator }: ControlCont
     await writeAgent(join(checkpoint, AGENT_STEM), agent);
     return { position: runner.position };
   }
-  return { runner, evaluate, save, artifacts: [CONTROLLER] };
+  return { runner, evaluate, save, close: () => runner.close(), artifacts: [CONTROLLER] };
 }
 
 /** Trains an agent with no driver, for `stepLength` simulator steps in each step of the run. */
-export async function trainAlone(
-  context: ControlContext<unknown>,
-  simulator: Simulator,
-  trace: Tracing,
-): Promise<Learner> {
-  if (!context.training) return scoredOnly(simulator, context.folder);
+export async function trainAlone(context: ControlContext<unknown>, trace: Tracing): Promise<Learner> {
+  if (!context.training) return scoredOnly(context.simulator, context.folder);
   const { runner, ...storing } = await openRunner(context, trace);
   return {
     ...storing,
@@ -168,6 +164,8 @@ export const tracing =
 
 /** The `start` of a method that is nothing but its rule. */
 export function startRule<Settings>(name: string, rule: RuleOf<Settings>, kind?: keyof Actions) {
-  return async (context: ControlContext<Settings>) =>
-    trainAlone(context, await simulatorFor(context, name, kind), tracing(rule, context));
+  return async (context: ControlContext<Settings>) => {
+    await simulatorFor(context, name, kind);
+    return trainAlone(context, tracing(rule, context));
+  };
 }

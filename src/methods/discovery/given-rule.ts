@@ -47,6 +47,6 @@ export const rule = defineMethod({
   settings: ruleSettings,
   async start(context: ControlContext<RuleSettings>) {
     const simulator = await simulatorFor(context, 'rule');
-    return trainAlone(context, simulator, () => traceFile(context.settings, simulator));
+    return trainAlone(context, () => traceFile(context.settings, simulator));
   },
 });

@@ -87,15 +87,21 @@ async function trainWithDriver<Settings extends LoopSettings>(
   if (!context.training) return scoredOnly(simulator, context.folder);
   const { runner, save, ...scoring } = await openRunner(context, tracing(rule, context));
   const { agent } = runner;
-  const { schedule } = agent.rule;
-  if (schedule.kind === 'replay' && schedule.takeovers === 'only' && takeoverSteps < schedule.batch) {
-    throw new InputError(
-      `${name} learns only from the driver, so takeoverSteps must be at least a batch, ${schedule.batch}.`,
-    );
-  }
   const fresh = { spent: 0, isOverruling: false, attention: { seen: [], holding: 0 }, takeovers: [], verdicts: [] };
   const state: DriverState = context.state?.lessons ?? fresh;
-  const driver = await driverFor(context, runner, state.attention);
+  async function openDriver() {
+    const { schedule } = agent.rule;
+    if (schedule.kind === 'replay' && schedule.takeovers === 'only' && takeoverSteps < schedule.batch) {
+      throw new InputError(
+        `${name} learns only from the driver, so takeoverSteps must be at least a batch, ${schedule.batch}.`,
+      );
+    }
+    return driverFor(context, runner, state.attention);
+  }
+  const driver = await openDriver().catch((error) => {
+    runner.close();
+    throw error;
+  });
   const spentBy = settings.driver === 'simulated' ? 'simulatedTakeoverSteps' : 'takeoverSteps';
   const isGathering = ({ followed, before }: Takeover): boolean =>
     followed.length < Math.min(horizon, simulator.maxSteps - before.length) &&
@@ -143,7 +149,10 @@ async function trainWithDriver<Settings extends LoopSettings>(
     },
     save: async (checkpoint) => ({ ...(await save(checkpoint)), lessons: state }),
     report: () => [{ [spentBy]: state.spent, ...(state.verdicts.length > 0 && summaryOf(state.verdicts)) }],
-    close: () => driver.close?.(),
+    async close() {
+      await driver.close?.();
+      runner.close();
+    },
   };
 }
 
