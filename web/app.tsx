@@ -9,15 +9,16 @@ import { RewardsPage, RulesPage } from './control/population-pages.js';
 import { EpisodePage } from './episodes/episode-page.js';
 import { EpisodesPage } from './episodes/episodes-page.js';
 import { EvolutionPage } from './evolution/evolution-page.js';
-import { Loading, Notice } from './lib/elements.js';
+import { Notice, Pending } from './lib/elements.js';
 import { useArrival } from './lib/place.js';
-import { hrefOf, type Page, runsOn, useRoute } from './lib/route.js';
+import { hrefOf, PAGES, type Page, runsOn, useRoute } from './lib/route.js';
 import { POLL_MS, useApi } from './lib/server.js';
+import { capitalised } from './lib/words.js';
 import { LivePage } from './live/live-page.js';
 import { MemoryPage } from './memory/memory-page.js';
 import { RunsPage } from './runs/runs-page.js';
 
-const PAGES = {
+const COMPONENTS = {
   runs: RunsPage,
   episodes: EpisodesPage,
   episode: EpisodePage,
@@ -29,17 +30,6 @@ const PAGES = {
   live: LivePage,
   memory: MemoryPage,
 };
-const TABS = [
-  ['runs', 'Runs'],
-  ['episodes', 'Episodes'],
-  ['evolution', 'Evolution'],
-  ['rewards', 'Rewards'],
-  ['rules', 'Rules'],
-  ['drive', 'Drive'],
-  ['inbox', 'Inbox'],
-  ['live', 'Live'],
-  ['memory', 'Memory'],
-] as const;
 
 function Contained({ children }: { children: ComponentChildren }) {
   const [error] = useErrorBoundary();
@@ -48,7 +38,7 @@ function Contained({ children }: { children: ComponentChildren }) {
 
 function isOffered(page: Page, overview: Overview | undefined): boolean {
   if (['runs', 'episodes', 'memory'].includes(page)) return true;
-  if (!overview) return false;
+  if (!overview || page === 'episode') return false;
   return page === 'live' ? overview.memories.some(({ run }) => !run) : runsOn(overview, page).length > 0;
 }
 
@@ -56,9 +46,9 @@ export function App() {
   const route = useRoute();
   const { data: overview, error } = useApi<Overview>('overview', {}, { everyMs: POLL_MS });
   const main = useArrival(route);
-  const Shown = PAGES[route.page];
+  const Shown = COMPONENTS[route.page];
   const current = route.page === 'episode' ? 'episodes' : route.page;
-  const tabs = TABS.filter(([page]) => isOffered(page, overview));
+  const tabs = PAGES.filter((page) => isOffered(page, overview));
   // A tab leads back to the view that was left there.
   const views = useRef(new Map<Page, URLSearchParams>()).current.set(route.page, route.params);
   return (
@@ -69,20 +59,19 @@ export function App() {
           <span>Seasoned</span>
         </a>
         <nav aria-label="Pages">
-          {tabs.map(([page, label]) => (
+          {tabs.map((page) => (
             <a
               key={page}
               href={hrefOf(page, {}, page === route.page ? undefined : views.get(page))}
               aria-current={page === current ? 'page' : undefined}
             >
-              {label}
+              {capitalised(page)}
             </a>
           ))}
         </nav>
       </header>
       <main ref={main} tabIndex={-1}>
-        {error && <Notice tone="bad">{error}</Notice>}
-        {!overview && !error && <Loading />}
+        {(error || !overview) && <Pending error={error} />}
         {overview && (
           <Contained key={route.page}>
             <Shown overview={overview} route={route} />

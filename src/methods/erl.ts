@@ -13,13 +13,12 @@
 import { z } from 'zod';
 import { at, groupBy, range, slices } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
-import { type Episode, isScored, meanReward, replyOf, type ScoredEpisode } from '../core/episode.js';
+import { type Episode, isScored, meanReward, type ScoredEpisode } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Random } from '../core/random.js';
 import { withoutReasoning } from '../core/reasoning.js';
 import { fill, placeholdersOf } from '../core/text.js';
 import { compactPrompts } from '../environments/compact-prompts.js';
-import { withCallsAsText } from '../models/tools.js';
 import type { Attempt } from '../rollout/attempt.js';
 import type { Rollout } from '../rollout/rollout.js';
 import {
@@ -40,9 +39,11 @@ import {
   fieldsOf,
   guidanceTemplate,
   isCompact,
+  isOneChoice,
   keepingSettings,
   openLessonStore,
   promptSettings,
+  replyText,
   updateShapeWith,
 } from './lessons.js';
 
@@ -219,8 +220,7 @@ export function rowsOf(
 /** Before any is distilled. */
 const FEWEST_WINS = 4;
 
-const repliesOf = ({ calls }: Episode): string =>
-  calls.map((call) => withCallsAsText(replyOf(call)).content).join('\n');
+const repliesOf = ({ calls }: Episode): string => calls.map(replyText).join('\n');
 
 /** An episode with only what distillation reads, since it is kept and saved. */
 function slimmed({ task, sample, role, reward, stop, calls }: ScoredEpisode): ScoredEpisode {
@@ -240,10 +240,7 @@ function winsIn(chains: readonly AttemptChain[]): Example<ScoredEpisode>[] {
   return [...different.values()].map((win) => ({ kind: win.family ?? repliesOf(win), item: slimmed(win) }));
 }
 
-/** A failed first move of several may have been right, so only an answer of one call is known to be wrong. */
-const isOneChoice = ({ calls }: Episode): boolean => calls.length === 1 && calls[0]?.choices !== undefined;
-
-/** Leaves out answers that have failed, unless none would be left. */
+/** Leaves out answers that have failed, unless none would be left. A failed first move of several may have been right. */
 function without(failures: readonly Episode[]): Attempt['choices'] {
   const failed = new Set(failures.filter(isOneChoice).map(repliesOf));
   return (offered, call) => {

@@ -23,7 +23,7 @@ export const guidanceCheck = z.object({
 
 type Context = Pick<RunContext<z.output<typeof guidanceCheck>>, 'settings' | 'tasks' | 'model' | 'onProgress'>;
 
-export interface Failure {
+interface Failure {
   task: Task;
   attempt: ScoredEpisode;
 }

@@ -7,7 +7,7 @@
  */
 import { join } from 'node:path';
 import type { Task } from '../core/environment.js';
-import { isScored, replyOf, type ScoredEpisode } from '../core/episode.js';
+import { isScored, type ScoredEpisode } from '../core/episode.js';
 import { withoutReasoning } from '../core/reasoning.js';
 import { callText } from '../core/tools.js';
 import { refusalWarner } from '../human/inbox.js';
@@ -15,10 +15,10 @@ import { instructionsFile } from '../memory/instructions/files.js';
 import type { Result } from '../memory/instructions/results.js';
 import { improveRules, type Search, searchFrom, searchSettings } from '../memory/instructions/search.js';
 import { Writer } from '../memory/instructions/writer.js';
-import { withCallsAsText } from '../models/tools.js';
 import { writeWhole } from '../platform/files.js';
 import { instructed } from '../runs/memory.js';
 import { defineMethod, type Learner } from '../runs/method.js';
+import { replyText } from './lessons.js';
 
 const FILE = 'instructions.md';
 
@@ -28,7 +28,7 @@ interface State extends Search {
 
 function resultOf({ id, prompt, family }: Task, episode: ScoredEpisode): Result {
   const { calls, reward, success = reward >= 1, feedback, correction } = episode;
-  const reply = calls.map((call) => withoutReasoning(withCallsAsText(replyOf(call)).content)).join('\n');
+  const reply = calls.map((call) => withoutReasoning(replyText(call))).join('\n');
   const corrected = typeof correction === 'object' ? callText(correction) : correction;
   const answer = success ? reply : corrected;
   const [only] = calls.length === 1 ? calls : [];

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { at, groupBy, mean } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
-import { chatsOf, type Episode, isScored, replyOf, type ScoredEpisode } from '../core/episode.js';
+import { chatsOf, type Episode, isScored, type ModelCall, replyOf, type ScoredEpisode } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Message } from '../core/model.js';
 import { warnOnce } from '../core/progress.js';
@@ -18,6 +18,7 @@ import type { Learner, Lesson, MethodContext } from '../runs/method.js';
 import { SKILL_RANKING, SkillStore } from '../runs/skills.js';
 import { groupAdvantages } from '../training/advantages.js';
 import { type UpdateSettings, updateSettings } from '../training/update.js';
+import { shareOfSuccess } from './guidance-check.js';
 
 /** The update's settings, with a paper's own values as their defaults. */
 export function updateShapeWith(defaults: Partial<UpdateSettings>): typeof updateSettings.shape {
@@ -34,6 +35,12 @@ export function compared(group: readonly Episode[], settings: Parameters<typeof 
   const rewards = episodes.map(({ reward }) => reward);
   return groupAdvantages(rewards, settings).map((advantage, index) => ({ episode: at(episodes, index), advantage }));
 }
+
+/** What the model said in a call, with its tool calls written out. */
+export const replyText = (call: ModelCall): string => withCallsAsText(replyOf(call)).content;
+
+/** Whether an episode is one answer, taken from a list of choices. */
+export const isOneChoice = ({ calls }: Episode): boolean => calls.length === 1 && calls[0]?.choices !== undefined;
 
 const EPISODE_FIELDS = ['task', 'transcript', 'replies', 'reward', 'outcome', 'feedback'];
 
@@ -80,7 +87,7 @@ export function fieldsOf(task: Task, episode: ScoredEpisode, settings: PromptSet
   return {
     task: task.prompt,
     transcript: shortened(turns.join('\n\n')),
-    replies: shortened(episode.calls.map((call) => said(withCallsAsText(replyOf(call)).content)).join(', ')),
+    replies: shortened(episode.calls.map((call) => said(replyText(call))).join(', ')),
     reward,
     outcome,
     feedback: episode.feedback || episode.error || `That was a ${outcome}, with reward ${reward}.`,
@@ -119,11 +126,9 @@ interface TriedLesson {
 
 /** The best of a task's rival lessons, if it is good enough. Equal texts are pooled, so that no lucky copy wins. */
 function bestOf(rivals: readonly TriedLesson[], { minUtility, successReward }: Settings) {
-  const shareOfSuccess = (reward: number): number =>
-    reward >= successReward ? 1 : reward > 0 ? reward / successReward : 0;
   const pooled = [...groupBy(rivals, ({ text }) => text)].map(([lesson, copies]) => {
     const scored = copies.flatMap(({ episodes }) => episodes).filter(isScored);
-    const utility = mean(scored.map(({ reward }) => shareOfSuccess(reward)));
+    const utility = mean(scored.map(shareOfSuccess({ successReward })));
     return { intent: at(copies, 0).task.prompt, lesson, utility, outcomes: scored.length };
   });
   const good = pooled.filter(({ utility, outcomes }) => outcomes > 0 && utility >= minUtility);

@@ -11,7 +11,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { mean, sum } from '../core/arrays.js';
 import type { Task } from '../core/environment.js';
-import { chatsOf, type Episode, isScored, replyOf, type ScoredEpisode } from '../core/episode.js';
+import { chatsOf, type Episode, isScored, type ScoredEpisode } from '../core/episode.js';
 import { InputError } from '../core/errors.js';
 import type { Message, Model } from '../core/model.js';
 import type { OnProgress } from '../core/progress.js';
@@ -22,7 +22,6 @@ import { carriedOver } from '../memory/lessons/work.js';
 import { renderBlock } from '../memory/render.js';
 import { type MemoryPreset, memorySettings } from '../memory/settings.js';
 import type { Memory, Recall, RecalledEntry } from '../memory/types.js';
-import { withCallsAsText } from '../models/tools.js';
 import type { Attempt } from '../rollout/attempt.js';
 import {
   lastingChoices,
@@ -44,6 +43,7 @@ import {
   type Step,
 } from '../runs/method.js';
 import { checkNotes, failuresOf, guidanceCheck } from './guidance-check.js';
+import { isOneChoice, replyText } from './lessons.js';
 
 /** What every arm has, with or without a memory. */
 const epochSettings = z.object({
@@ -186,7 +186,7 @@ async function attemptNext(
 /** Neither form holds the recalled text. A record keeps only the last reply, which may be a mere "done". */
 function transcriptOf({ calls }: ScoredEpisode, { lessons, wholeRecords }: MemrlSettings): Message[] | string {
   if (lessons === 'model') return chatsOf(calls).flat();
-  const replies = calls.map((call) => withoutReasoning(withCallsAsText(replyOf(call)).content));
+  const replies = calls.map((call) => withoutReasoning(replyText(call)));
   return (wholeRecords || replies.length === 1 ? replies : carriedOver(replies)).join('\n');
 }
 
@@ -243,8 +243,8 @@ async function check(context: RunContext<MemrlSettings>, tools: CheckTools): Pro
     shareOf: (episode: ScoredEpisode) => rewardOf(episode, settings),
   };
   // A suggestion reaches a local model's logits, whether or not it reads the note.
-  const isSteered = ({ calls }: Episode): boolean =>
-    settings.suggest && model.parameters !== undefined && calls.length === 1 && calls[0]?.choices !== undefined;
+  const isSteered = (episode: Episode): boolean =>
+    settings.suggest && model.parameters !== undefined && isOneChoice(episode);
   const failures = (await failuresOf(context, tools, rules)).filter(({ attempt }) => !isSteered(attempt));
   const showing = (answer: string, { prompt }: Task) => ({ recall: async () => ({ text: noteOf(prompt, answer) }) });
   await checkNotes(context, failures, tools, { ...rules, showing });

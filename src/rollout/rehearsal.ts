@@ -16,7 +16,7 @@ import { callKey, callText, faultOfCall, fitsSchema, listedValues, resultText, t
 import { withCallsAsText } from '../models/tools.js';
 import type { MiddlewareContext, MiddlewareFactory } from './attempt.js';
 
-export const prompts = {
+const prompts = {
   rehearserSystem: `You stand in for a software tool. Write only what the tool would return for the call that you are given.
 If a recorded call is the same or nearly so, reuse its result. Otherwise make up a result that agrees with the records and with the conversation.
 A real tool fails when it is asked for something impossible, so yours should too. It never advises, explains or hints.

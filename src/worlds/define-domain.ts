@@ -1,15 +1,14 @@
 // Makes an environment of a domain: its held-out levels as tasks, and a coding task for methods other than COvolve.
 import { isAbsolute } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { at, range } from '../core/arrays.js';
 import type { Domain } from '../core/domain.js';
 import type { DomainWorld, Task } from '../core/environment.js';
-import { InputError, messageOf } from '../core/errors.js';
+import { type Defer, InputError, messageOf } from '../core/errors.js';
 import { createRandom } from '../core/random.js';
 import { Arena, solutionLength } from '../evolution/arena.js';
 import { checked, failureOf, policyGuide, sandboxSettings, toProgram } from '../evolution/program.js';
 import { programIn } from '../evolution/replies.js';
-import { bySplit, checkNeeds } from './define-simulator.js';
+import { bySplit, checkNeeds, fileUrlOf } from './define-simulator.js';
 
 export interface LevelTask extends Task {
   /** Which of the domain's `unseen` kinds it is. */
@@ -59,7 +58,7 @@ function checkDomain(domain: Domain): void {
 }
 
 /** Episodes that run at once share their threads, which end with the last of them. */
-function arenaLender(domain: Domain): (defer: (cleanUp: () => unknown) => void) => Arena {
+function arenaLender(domain: Domain): (defer: Defer) => Arena {
   let lent: { arena: Arena; users: number } | undefined;
   return (defer) => {
     lent ??= { arena: new Arena(domain, LIMITS), users: 0 };
@@ -81,7 +80,7 @@ function arenaLender(domain: Domain): (defer: (cleanUp: () => unknown) => void) 
  */
 export function defineDomain<Level, Action>(given: Domain<Level, Action>): DomainWorld<LevelTask> {
   checkDomain(given);
-  const domain = { ...given, file: isAbsolute(given.file) ? pathToFileURL(given.file).href : given.file } as Domain;
+  const domain = { ...given, file: fileUrlOf(given.file) } as Domain;
   const borrowArena = arenaLender(domain);
   return {
     name: domain.name,

@@ -2,7 +2,7 @@
 import { useRef, useState } from 'preact/hooks';
 import { counted } from '../../src/core/text.js';
 import type { Prompt, Run } from '../../src/server/dashboard/api.js';
-import { Empty, Loading, Notice, Scroller } from '../lib/elements.js';
+import { Empty, Notice, Pending, Scroller } from '../lib/elements.js';
 import { useKept } from '../lib/place.js';
 import type { PageProps } from '../lib/route.js';
 import { POLL_MS, send, useApi, useSending } from '../lib/server.js';
@@ -65,7 +65,7 @@ function Exchange({ run, prompt: { name, text }, onSent }: { run: string; prompt
 function Prompts({ run: { id, status } }: { run: Run }) {
   const [sent, setSent] = useState(0);
   const { data, error } = useApi<Prompt[]>('control/prompts', { run: id }, { everyMs: POLL_MS, version: sent });
-  if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  if (!data) return <Pending error={error} />;
   if (status === 'finished') return <p class="card nothing">This run has finished, and needs no more replies.</p>;
   if (data.length === 0) return <p class="card nothing">No prompt is waiting. The next one will appear here.</p>;
   return (

@@ -3,7 +3,7 @@ import { counted } from '../../src/core/text.js';
 import type { Member, Population, Run } from '../../src/server/dashboard/api.js';
 import { Authorship } from '../evolution/authorship.js';
 import { Changes, Source } from '../evolution/code.js';
-import { Badge, Empty, Loading, Missing, Notice, Scroller } from '../lib/elements.js';
+import { Badge, Empty, Missing, Notice, Pending, Scroller } from '../lib/elements.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
 import { fixed } from '../lib/words.js';
@@ -40,8 +40,7 @@ function MemberView({ member, parent }: { member: Member; parent: Member | undef
 
 function PopulationView({ run, route }: { run: Run; route: Route }) {
   const { data, error } = useApi<Population>('control/population', { run: run.id }, { version: savedVersion(run) });
-  if (error) return <Notice tone="bad">{error}</Notice>;
-  if (!data) return <Loading />;
+  if (error || !data) return <Pending error={error} />;
   const { author, failures, winner } = data;
   const members = data.members.toSorted((left, right) => right.fitness - left.fitness);
   const named = route.get('program');

@@ -7,7 +7,7 @@ import { Badge, Notice } from '../lib/elements.js';
 import { capitalised } from '../lib/words.js';
 import { Pictures } from './pictures.js';
 import { Difference, type LinkTo, Reward } from './summary.js';
-import { Guidance, MessageView, Said, Text, Transcript } from './transcript.js';
+import { Guidance, MessageView, Said, Transcript } from './transcript.js';
 
 export interface Setting {
   episodes: Record<number, StoredEpisode>;
@@ -55,11 +55,7 @@ function Body({ episode }: { episode: Episode }) {
           .map((text) => <Guidance key={text} text={text} />)}
       {isDrawn && <Pictures episode={episode} />}
       {!isDrawn && (aside ? <Aside episode={episode} /> : <Transcript episode={episode} />)}
-      {feedback && (
-        <Said by="Feedback" kind="feedback">
-          <Text text={feedback} />
-        </Said>
-      )}
+      {feedback && <Said by="Feedback" kind="feedback" text={feedback} />}
       {error && <Notice tone="warning">{error}</Notice>}
       {isDrawn && (
         <details>

@@ -1,7 +1,7 @@
 // The page of one episode, among the others of its step.
 import { counted } from '../../src/core/text.js';
 import type { EpisodeHead, EpisodeView } from '../../src/server/dashboard/api.js';
-import { Loading, Notice, Scroller } from '../lib/elements.js';
+import { Pending, Scroller } from '../lib/elements.js';
 import { hrefOf, type PageProps } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
 import { capitalised } from '../lib/words.js';
@@ -103,8 +103,7 @@ export function EpisodePage({ route }: PageProps) {
           </small>
         </h1>
       </header>
-      {error && <Notice tone="bad">{error}</Notice>}
-      {!view && !error && <Loading />}
+      {(error || !view) && <Pending error={error} />}
       {view && <Related view={view} setting={{ episodes: view.episodes, chosen, linkTo }} />}
     </div>
   );

@@ -6,7 +6,7 @@ import { hrefOf } from '../lib/route.js';
 import { fixed } from '../lib/words.js';
 import { entryQuery } from '../memory/entry-browser.js';
 import { Difference, type LinkTo, Reward } from './summary.js';
-import { Said, Text } from './transcript.js';
+import { Said } from './transcript.js';
 
 const VERDICTS: Record<string, string> = { good: 'helped', bad: 'hurt', plain: 'no difference' };
 
@@ -86,8 +86,7 @@ export function RecalledLessons({ recalled }: { recalled: Recalled }) {
         )}
         {entries.length === 0 && <p class="muted">Its lesson is not in the memory that the run saved.</p>}
         {entries.map((entry) => (
-          <Said key={entry.id} by="Lesson" kind="guidance">
-            <Text text={entry.lesson} />
+          <Said key={entry.id} by="Lesson" kind="guidance" text={entry.lesson}>
             <p class="muted">
               At step {memory?.run?.step} its utility was {fixed(entry.utility)}
               {entry.outcomes > 0 &&

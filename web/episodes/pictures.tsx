@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { at } from '../../src/core/arrays.js';
 import type { Episode } from '../../src/core/episode.js';
 import { Slider } from '../lib/fields.js';
-import { Said, Text, Words } from './transcript.js';
+import { Said, Words } from './transcript.js';
 
 export function Pictures({ episode: { calls, pictures = [] } }: { episode: Episode }) {
   const [place, setPlace] = useState(0);
@@ -56,11 +56,7 @@ export function Pictures({ episode: { calls, pictures = [] } }: { episode: Episo
             <Words content={text} toolCalls={toolCalls} />
           </Said>
         ))}
-        {place === last && replies.length === 0 && (
-          <Said by="Final board" kind="assistant">
-            <Text text="The game is over." />
-          </Said>
-        )}
+        {place === last && replies.length === 0 && <Said by="Final board" kind="assistant" text="The game is over." />}
       </div>
     </div>
   );

@@ -26,10 +26,11 @@ export function Text({ text }: { text: string }) {
   );
 }
 
-export function Said(props: { by: ComponentChildren; kind: string; children: ComponentChildren }) {
+export function Said(props: { by: ComponentChildren; kind: string; text?: string; children?: ComponentChildren }) {
   return (
     <div class={`said ${props.kind}`}>
       <div class="speaker">{props.by}</div>
+      {props.text !== undefined && <Text text={props.text} />}
       {props.children}
     </div>
   );
@@ -107,11 +108,7 @@ function TurnView({ turn }: { turn: Turn }) {
 }
 
 export function Guidance({ text }: { text: string }) {
-  return (
-    <Said by="Added to the prompt" kind="guidance">
-      <Text text={text} />
-    </Said>
-  );
+  return <Said by="Added to the prompt" kind="guidance" text={text} />;
 }
 
 export function Transcript({ episode }: { episode: Episode }) {

@@ -2,7 +2,7 @@ import { useState } from 'preact/hooks';
 import { range } from '../../src/core/arrays.js';
 import { counted, percent } from '../../src/core/text.js';
 import type { Candidate, Candidates, Program } from '../../src/server/dashboard/api.js';
-import { Badge, Loading, Notice } from '../lib/elements.js';
+import { Badge, Notice, Pending } from '../lib/elements.js';
 import { Select } from '../lib/fields.js';
 import { useApi } from '../lib/server.js';
 import { capitalised } from '../lib/words.js';
@@ -60,8 +60,7 @@ export function CandidateList({ run, programs, generations, generation, onChoose
           onChange={onChoose}
         />
       </div>
-      {error && <Notice tone="bad">{error}</Notice>}
-      {!data && !error && <Loading />}
+      {(error || !data) && <Pending error={error} />}
       {data && data.damaged > 0 && (
         <Notice tone="warning">Left out of candidates.jsonl as damaged: {counted(data.damaged, 'line')}.</Notice>
       )}

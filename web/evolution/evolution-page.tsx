@@ -1,7 +1,7 @@
 import { counted } from '../../src/core/text.js';
 import type { Archive, Evolution, ReplayList, Run } from '../../src/server/dashboard/api.js';
 import { RunChoice } from '../control/run-choice.js';
-import { Empty, Loading, Missing, Notice } from '../lib/elements.js';
+import { Empty, Missing, Notice, Pending } from '../lib/elements.js';
 import type { PageProps, Route } from '../lib/route.js';
 import { savedVersion, useApi } from '../lib/server.js';
 import { Authorship } from './authorship.js';
@@ -76,8 +76,7 @@ function ProgramsView({ run, route, archive }: ViewProps) {
 
 function RunEvolution({ run, route }: Omit<ViewProps, 'archive'>) {
   const { data, error } = useApi<Evolution>('evolution/archive', { run: run.id }, { version: savedVersion(run) });
-  if (error) return <Notice tone="bad">{error}</Notice>;
-  if (!data) return <Loading />;
+  if (error || !data) return <Pending error={error} />;
   const { author, archive } = data;
   if (!archive) return <p class="card nothing">The programs appear here after the run's first checkpoint.</p>;
   return (

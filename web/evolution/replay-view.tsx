@@ -2,7 +2,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { clamp } from '../../src/core/arrays.js';
 import { counted } from '../../src/core/text.js';
 import type { Pairing, StoredReplay } from '../../src/server/dashboard/api.js';
-import { Loading, Notice } from '../lib/elements.js';
+import { Pending } from '../lib/elements.js';
 import { Segmented, Slider } from '../lib/fields.js';
 import { useApi } from '../lib/server.js';
 import { paint } from './paint.js';
@@ -97,8 +97,7 @@ export function ReplayView({ run, pairing: { policy, builder } }: { run: string;
           {isLarge ? 'Shrink' : 'Enlarge'}
         </button>
       </div>
-      {error && <Notice tone="bad">{error}</Notice>}
-      {!data && !error && <Loading />}
+      {(error || !data) && <Pending error={error} />}
       {data && <Player key={`${policy} ${builder}`} replay={data} />}
     </section>
   );

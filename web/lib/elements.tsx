@@ -38,6 +38,9 @@ export function Loading({ children = 'Loading…' }: Partial<Parent>) {
   );
 }
 
+/** Stands in for what has not loaded, or says why it could not. */
+export const Pending = ({ error }: { error?: string }) => (error ? <Notice tone="bad">{error}</Notice> : <Loading />);
+
 export function Empty({ title, command, children }: Parent & { title: string; command?: string }) {
   return (
     <div class="empty">

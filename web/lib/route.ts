@@ -2,7 +2,8 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Overview, Run } from '../../src/server/dashboard/api.js';
 
-const PAGES = [
+/** In the order of their tabs. `episode` has none. */
+export const PAGES = [
   'runs',
   'episodes',
   'episode',
@@ -44,7 +45,7 @@ export function pageOf({ record }: Run): Page {
 export const runsIn = ({ groups }: Overview): Run[] => groups.flatMap(({ runs }) => runs);
 
 /** Whether a person writes its model's replies. */
-export const isManual = ({ record, prompts }: Run): boolean =>
+const isManual = ({ record, prompts }: Run): boolean =>
   prompts > 0 || [record.model.name, record.proposer?.name].includes('manual');
 
 /** The runs whose work is shown on a page. */

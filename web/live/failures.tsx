@@ -1,7 +1,7 @@
 // A scope's latest failures, each with a field for the right answer.
 import { useRef, useState } from 'preact/hooks';
 import type { Corrected, Failure } from '../../src/server/dashboard/api.js';
-import { MessageView, Said, Text } from '../episodes/transcript.js';
+import { MessageView, Said } from '../episodes/transcript.js';
 import { Notice } from '../lib/elements.js';
 import { POLL_MS, send, useApi, useSending } from '../lib/server.js';
 import { asText, dateAndTime, fixed } from '../lib/words.js';
@@ -73,16 +73,8 @@ function FailureCard({ failure, place }: { failure: Failure; place: Place }) {
       <div class="transcript">
         <MessageView message={{ role: 'user', content: task }} />
         {reply ? <MessageView message={reply} /> : <p class="muted">Its reply was not recorded.</p>}
-        {feedback && (
-          <Said by="Feedback" kind="feedback">
-            <Text text={feedback} />
-          </Said>
-        )}
-        {correction !== undefined && (
-          <Said by="Correction" kind="guidance">
-            <Text text={asText(correction)} />
-          </Said>
-        )}
+        {feedback && <Said by="Feedback" kind="feedback" text={feedback} />}
+        {correction !== undefined && <Said by="Correction" kind="guidance" text={asText(correction)} />}
       </div>
       <Correcting failure={failure} place={place} />
     </article>

@@ -6,7 +6,7 @@ import { counted, percent } from '../../src/core/text.js';
 import type { Live, Timeline } from '../../src/server/dashboard/api.js';
 import { Chart } from '../charts/chart.js';
 import { type ChartData, colourAt } from '../charts/series.js';
-import { Empty, Loading, Missing, Notice } from '../lib/elements.js';
+import { Empty, Missing, Notice, Pending } from '../lib/elements.js';
 import { Select } from '../lib/fields.js';
 import { chosenBy, type PageProps, type Route } from '../lib/route.js';
 import { POLL_MS, useApi } from '../lib/server.js';
@@ -53,7 +53,7 @@ function Figures({ live: { rewards, report } }: { live: Live }) {
 function Scope({ memory, scope, route }: { memory: string; scope: string; route: Route }) {
   const [changes, setChanges] = useState(0);
   const { data: live, error } = useApi<Live>('live/scope', { memory, scope }, { everyMs: POLL_MS, version: changes });
-  if (!live) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  if (!live) return <Pending error={error} />;
   const place: Place = { memory, scope, onChanged: () => setChanges((count) => count + 1) };
   const each = Math.round(sum(live.rewards.map(({ count }) => count)) / live.rewards.length);
   return (
@@ -99,7 +99,7 @@ function Store({ memory, route, children }: { memory: string; route: Route; chil
           onChange={(id) => route.set({ scope: id, version: undefined })}
         />
       </div>
-      {!data && (error ? <Notice tone="bad">{error}</Notice> : <Loading />)}
+      {!data && <Pending error={error} />}
       {scope !== undefined && <Scope key={scope} memory={memory} scope={scope} route={route} />}
       {data && scope === undefined && named !== undefined && <Missing what="scope" name={named} />}
       {data?.length === 0 && named === undefined && (

@@ -2,7 +2,7 @@
 import { useState } from 'preact/hooks';
 import type { Entry } from '../../src/memory/types.js';
 import type { MemoryPage } from '../../src/server/dashboard/api.js';
-import { Said, Text } from '../episodes/transcript.js';
+import { Said } from '../episodes/transcript.js';
 import { Dialog } from '../lib/dialog.js';
 import { get, send } from '../lib/server.js';
 
@@ -47,11 +47,7 @@ function EditDialog(props: DialogProps) {
       <p class="muted">
         It keeps its utility and its history. Any email, phone number, card or key that you add is redacted.
       </p>
-      {seen !== opened && (
-        <Said by="It now reads" kind="guidance">
-          <Text text={seen} />
-        </Said>
-      )}
+      {seen !== opened && <Said by="It now reads" kind="guidance" text={seen} />}
     </Dialog>
   );
 }
@@ -66,12 +62,8 @@ function ForgetDialog(props: DialogProps) {
       onConfirm={() => change('DELETE', { quoted: seen })}
       onClose={props.onClose}
     >
-      <Said by="For tasks like" kind="user">
-        <Text text={props.entry.intent} />
-      </Said>
-      <Said by="Lesson" kind="guidance">
-        <Text text={seen} />
-      </Said>
+      <Said by="For tasks like" kind="user" text={props.entry.intent} />
+      <Said by="Lesson" kind="guidance" text={seen} />
       <p>Its text and history are erased from the store. This cannot be undone.</p>
     </Dialog>
   );

@@ -2,7 +2,7 @@
 import { counted } from '../../src/core/text.js';
 import type { Entry } from '../../src/memory/types.js';
 import type { MemoryPage, MemorySource } from '../../src/server/dashboard/api.js';
-import { Loading, Notice } from '../lib/elements.js';
+import { Notice, Pending } from '../lib/elements.js';
 import type { Route } from '../lib/route.js';
 import { type Refreshing, useApi } from '../lib/server.js';
 import { fixed } from '../lib/words.js';
@@ -40,7 +40,7 @@ function Choice({ entry, isChosen, onChoose }: { entry: Entry; isChosen: boolean
 /** It is loaded by its name, so it stays whatever an agent's writing does to the list. */
 function Chosen({ source, scope, id, refreshing, onChanged }: BrowserProps & { scope: string; id: string }) {
   const { data, error } = useApi<MemoryPage>('memory/entries', { memory: source.id, scope, id }, refreshing);
-  if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  if (!data) return <Pending error={error} />;
   const [entry] = data.entries;
   if (!entry) return <p class="card nothing">That entry is not in this memory. It may have been forgotten.</p>;
   return <EntryView entry={entry} source={source} onChanged={onChanged} />;
@@ -57,7 +57,7 @@ export function EntryBrowser(props: BrowserProps) {
   const page = Number(route.get('page') ?? 0);
   const query = { memory: source.id, scope, search, order, page };
   const { data, error } = useApi<MemoryPage>('memory/entries', query, refreshing);
-  if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  if (!data) return <Pending error={error} />;
   const [first] = data.entries;
   if (!first && page === 0) return <p class="card nothing">{emptiness(scope, search)}</p>;
   const [id, of = 'default'] = ['entry', 'of'].map(route.get);

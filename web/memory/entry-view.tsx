@@ -4,7 +4,7 @@ import type { Entry, EntryOutcome } from '../../src/memory/types.js';
 import type { EntryPast, MemorySource } from '../../src/server/dashboard/api.js';
 import { Chart } from '../charts/chart.js';
 import { type ChartData, colourAt } from '../charts/series.js';
-import { MessageView, Said, Text } from '../episodes/transcript.js';
+import { MessageView, Said } from '../episodes/transcript.js';
 import { Notice } from '../lib/elements.js';
 import { hrefOf } from '../lib/route.js';
 import { useApi } from '../lib/server.js';
@@ -67,11 +67,7 @@ function Origin({ entry, source, past }: { entry: Entry; source: MemorySource; p
           {past.origin.messages.map((message, place) => (
             <MessageView key={place} message={message} />
           ))}
-          {past.origin.feedback && (
-            <Said by="Feedback" kind="feedback">
-              <Text text={past.origin.feedback} />
-            </Said>
-          )}
+          {past.origin.feedback && <Said by="Feedback" kind="feedback" text={past.origin.feedback} />}
         </div>
       )}
     </section>
@@ -91,9 +87,7 @@ export function EntryView({ entry, source, onChanged }: { entry: Entry; source: 
           </h2>
           {!source.run && <EntryActions memory={source.id} entry={entry} onChanged={onChanged} />}
         </div>
-        <Said by="For tasks like" kind="user">
-          <Text text={entry.intent} />
-        </Said>
+        <Said by="For tasks like" kind="user" text={entry.intent} />
         <Said by="Lesson" kind="guidance">
           <div class="words">{entry.lesson}</div>
         </Said>

@@ -2,7 +2,7 @@
 import { useRef } from 'preact/hooks';
 import type { Curves, Run } from '../../src/server/dashboard/api.js';
 import { Chart } from '../charts/chart.js';
-import { Loading, Notice } from '../lib/elements.js';
+import { Notice, Pending } from '../lib/elements.js';
 import { Segmented, Select } from '../lib/fields.js';
 import type { Route } from '../lib/route.js';
 import { get, useLoaded } from '../lib/server.js';
@@ -26,7 +26,7 @@ function useCurves(runs: readonly Run[]) {
 
 export function RunCharts({ shown, route }: { shown: Shown[]; route: Route }) {
   const { data, error } = useCurves(shown.flatMap(({ group }) => group.runs));
-  if (!data) return error ? <Notice tone="bad">{error}</Notice> : <Loading />;
+  if (!data) return <Pending error={error} />;
   const axis = AXIS_NAMES.find((name) => name === route.get('x')) ?? 'steps';
   const groups = shown.map((one) => ({
     ...one,

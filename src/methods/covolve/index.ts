@@ -17,7 +17,7 @@ import { at, mean, range } from '../../core/arrays.js';
 import type { Domain } from '../../core/domain.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
-import { fill } from '../../core/text.js';
+import { fill, percent } from '../../core/text.js';
 import { type Candidate, FILES, type Program, readArchive, writeArchive } from '../../evolution/archive.js';
 import { Arena, type Built, type Play, type Round } from '../../evolution/arena.js';
 import { expected } from '../../evolution/equilibrium.js';
@@ -159,7 +159,6 @@ async function hardenLevels(turn: Turn): Promise<Candidate[]> {
   const held = await agentOn(turn, await game.drawNewest('builders', turn.seed));
   // An agent that already wins too little of the parent's levels needs time, and not harder ones.
   if (held.success < settings.leastSuccess) return [];
-  const percent = Math.round(100 * held.success);
   const members = policies
     .map(({ source }, index) => ({ source, weight: at(mixture, index) }))
     .filter(({ weight }) => weight > 0)
@@ -176,7 +175,7 @@ async function hardenLevels(turn: Turn): Promise<Candidate[]> {
       agent: members
         .map(({ source, weight }) => `With probability ${weight.toFixed(2)}:\n${fenced(source)}`)
         .join('\n'),
-      results: `The agent wins ${percent}% of this builder's levels. The first policy's episodes ended so: ${summaryOf(held.plays)}.`,
+      results: `The agent wins ${percent(held.success)} of this builder's levels. The first policy's episodes ended so: ${summaryOf(held.plays)}.`,
     }),
     async check(program) {
       const rounds = await game.draw(program, 'builders', turn.seed);

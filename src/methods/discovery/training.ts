@@ -14,7 +14,7 @@ import type { Thread } from '../../evolution/thread.js';
 import type { RuleLimits } from './settings.js';
 import { traceProgram } from './tracing.js';
 
-export interface TrainingPlan {
+interface TrainingPlan {
   steps: number;
   seed: number;
   checkpoints: number;

@@ -4,9 +4,9 @@
  * train the solver.
  *
  * Departures from the authors' code: a task never retrieves itself; the skill follows the task in the user's message;
- * letters outside ASCII pass the audit unless `asciiOnly` is set, and a lone move fails it; and the skills that worked are kept in a Seasoned
- * memory, which is all that a frozen model learns. The prompts are our own. For small models, `rawSkill` adds one
- * that they did not write.
+ * letters outside ASCII pass the audit unless `asciiOnly` is set, and a lone move fails it; and the skills that worked
+ * are kept in a Seasoned memory, which is all that a frozen model learns. The prompts are our own. For small models,
+ * `rawSkill` adds a skill that they did not write.
  *
  *     seasoned train evolving-rl hotpotqa --data hotpot_train.json --preset single-gpu
  */
@@ -362,19 +362,16 @@ export const evolvingRl = defineMethod({
       });
     }
 
+    const sampling = { temperature: settings.temperature, topP: settings.topP };
     return {
       ...store.learner,
 
       async check(tools) {
-        const rules = {
-          sampling: { temperature: settings.temperature, topP: settings.topP },
-          shareOf: shareOfSuccess(settings),
-        };
+        const rules = { sampling, shareOf: shareOfSuccess(settings) };
         await checkNotes(context, await failuresOf(context, tools, rules), tools, { ...rules, showing: solving });
       },
 
       async step({ nextTasks, rollout, learn }) {
-        const sampling = { temperature: settings.temperature, topP: settings.topP };
         const sources = nextTasks(settings.tasksPerStep);
         const written = await extract(sources, settings.groupSize, sampling, rollout);
         const groups = written.map((skills): TriedSkill[] => {

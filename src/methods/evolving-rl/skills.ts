@@ -1,7 +1,7 @@
 // Evolving-RL's skills: reading one from a reply, auditing its text, and finding the tasks to try it on.
 import { at, groupBy } from '../../core/arrays.js';
 import type { Task } from '../../core/environment.js';
-import { type Episode, replyOf } from '../../core/episode.js';
+import type { Episode } from '../../core/episode.js';
 import { isObject, type JsonObject, tryJson } from '../../core/json.js';
 import type { Embedder } from '../../core/model.js';
 import { createRandom } from '../../core/random.js';
@@ -9,7 +9,7 @@ import { withoutAskedReasoning } from '../../core/reasoning.js';
 import { oneLine } from '../../core/text.js';
 import { dot } from '../../memory/evidence.js';
 import { carriedOver } from '../../memory/lessons/work.js';
-import { withCallsAsText } from '../../models/tools.js';
+import { replyText } from '../lessons.js';
 
 // The full prompt asks for a skill as one JSON object, which the solver is shown as Markdown.
 
@@ -96,7 +96,7 @@ export function renderSkill(reply: string): string | undefined {
 /** A skill with no extractor: the feedback on a failure, and of a success as much of its replies as carries over. */
 export function rawSkillOf({ calls, feedback }: Pick<Episode, 'calls' | 'feedback'>, won: boolean): string | undefined {
   if (!won) return feedback;
-  const replies = calls.map((call) => withoutAskedReasoning(withCallsAsText(replyOf(call)).content).trim());
+  const replies = calls.map((call) => withoutAskedReasoning(replyText(call)).trim());
   return (replies.length > 1 ? carriedOver(replies) : replies).join(', ');
 }
 
