@@ -237,3 +237,15 @@ it('says that another scope has versions, where the default one has none', async
   await addInstructions({ memory, scope: 'ann', model: 'openai:big', text: 'Be brief.' });
   expect((await cli(folder, 'versions', STORE)).stderr).toContain('--scope "ann"');
 });
+
+it('does not pool scopes unasked where a correction is all that passes --min-reward', async () => {
+  const { folder, memory } = await seededFolder();
+  for (const scope of ['ann', 'bob']) {
+    const { id } = await memory.recall(TASK, { scope });
+    await memory.record(id, { scope, transcript: 'It is lost.' });
+    await memory.reward(id, 0, { scope, correct: `It is with ${scope}'s neighbour.` });
+  }
+  await memory.flush();
+  const pooled = await cli(folder, 'memory export --as chat --min-reward 0.8', STORE);
+  expect(pooled).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('--all-scopes') });
+});

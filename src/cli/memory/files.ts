@@ -79,7 +79,7 @@ const isWanted = ({ reward, correct }: ChatRecord, { minReward }: ExportFlags): 
 async function checkChats(memory: Memory, flags: ExportFlags, { onProgress }: CommandContext): Promise<void> {
   const scopes = new Set<string | undefined>();
   let failures = 0;
-  for await (const chat of memory.exportChats({ scope: flags.scope, minReward: flags.minReward })) {
+  for await (const chat of memory.exportChats({ scope: flags.scope })) {
     if (isWanted(chat, flags)) scopes.add(chat.scope);
     else failures++;
   }
@@ -89,7 +89,7 @@ async function checkChats(memory: Memory, flags: ExportFlags, { onProgress }: Co
     throw new InputError(`${problem}, and a model trained on them may repeat one's words to another. ${fix}`);
   }
   const message = `Left out ${counted(failures, 'chat')} with a reward of ${SUCCESS_REWARD} or less. --min-reward 0 keeps all.`;
-  if (failures > 0) onProgress({ kind: 'note', message });
+  if (failures > 0 && flags.minReward === undefined) onProgress({ kind: 'note', message });
 }
 
 async function* chatLines(memory: Memory, flags: ExportFlags): AsyncGenerator<object> {
