@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { ProgressView } from '../../src/cli/terminal.js';
+import { ProgressView, table } from '../../src/cli/terminal.js';
 import { cli, cliJson, jsonLines, startCli } from '../support/cli.js';
 import { startOpenAiServer } from '../support/openai-server.js';
 import { temporaryTree } from '../support/temporary-tree.js';
@@ -174,4 +174,9 @@ it('gives no time left until a whole batch of episodes that began together has e
     .split('\n')
     .map((line) => /\] {2}(.*) left/.exec(line)?.[1]);
   expect(times).toEqual([undefined, undefined, undefined, '2m 0s', '1m 30s', undefined]);
+});
+
+it('lays out a table with more rows than a call takes arguments', () => {
+  const rows = [...Array.from({ length: 150_000 }, () => ['a', 'b']), ['long']];
+  expect(table(rows).split('\n').slice(-2)).toEqual(['a     b', 'long']);
 });
