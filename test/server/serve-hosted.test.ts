@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { rewritten, update } from '../../src/server/api/json-edits.js';
+import { toolsOf } from '../../src/server/api/protocols.js';
 import { eventsIn } from '../../src/server/api/relay.js';
 import { seededMemory, TASK } from '../integrations/support.js';
 import { all, ask } from './serve-support.js';
@@ -235,4 +236,16 @@ it("adds a run's instructions once to a chat, also to one that the upstream keep
   const { id } = await client.responses.create({ model: 'any', input: TASK });
   await client.responses.create({ model: 'any', input: 'And now?', previous_response_id: id });
   expect(requests.map(({ body }) => body.input)).toEqual([`${TASK}\n\nName the city.`, 'And now?']);
+});
+
+it("logs each protocol's tools with their schemas, and none that is nameless or may not be called", () => {
+  const [name, schema] = ['track', { type: 'object', required: ['order'] }];
+  const [chat, messages] = [
+    { type: 'function', function: { name, parameters: schema } },
+    { name, input_schema: schema },
+  ];
+  for (const tools of [[chat], [messages], [chat.function, { type: 'web_search' }]])
+    expect(toolsOf({ tools })).toEqual({ track: { inputSchema: schema } });
+  for (const tool_choice of ['none', { type: 'none' }])
+    expect(toolsOf({ tools: [messages], tool_choice })).toBeUndefined();
 });

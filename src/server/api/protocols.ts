@@ -196,20 +196,22 @@ export const messages: Protocol = {
 export const PROTOCOLS = [chat, responses, messages];
 
 const nameOf = (tool: JsonObject): string => stringOf(fieldsOf(tool.function ?? tool.custom ?? tool).name);
+const isNone = (choice: unknown): boolean => (fieldsOf(choice).type ?? choice) === 'none';
 
 /** The tools that the model is free to pick from, in any of the protocols. */
 export function toolsIn({ tools, tool_choice: given }: JsonObject): string[] {
   const choice = fieldsOf(given);
-  if ((choice.type ?? given) === 'none' || nameOf(choice)) return [];
+  if (isNone(given) || nameOf(choice)) return [];
   return objectsIn(fieldsOf(choice.allowed_tools ?? choice).tools ?? tools)
     .map(nameOf)
     .filter(Boolean);
 }
 
-/** The functions that a request of OpenAI's describes to its model. */
+/** The tools that a request describes to its model, in any of the protocols. A provider's own may have no name. */
 export function toolsOf({ tools, tool_choice: choice }: JsonObject): ToolDescriptions | undefined {
-  const described = objectsIn(choice === 'none' ? [] : tools).map((tool) => {
-    const { description, parameters } = fieldsOf(tool.function ?? tool);
+  const named = isNone(choice) ? [] : objectsIn(tools).filter(nameOf);
+  const described = named.map((tool) => {
+    const { description, input_schema, parameters = input_schema } = fieldsOf(tool.function ?? tool);
     return [nameOf(tool), { description: description ?? undefined, inputSchema: parameters ?? undefined }];
   });
   return described.length > 0 ? Object.fromEntries(described) : undefined;
