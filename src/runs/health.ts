@@ -56,6 +56,8 @@ const ALL_BUT_SOLVED = 0.9;
 const STANDARD_ERRORS = 4.5;
 /** In nats: a choice between two tokens that goes the same way 99 times in 100. */
 const NO_ENTROPY = 0.05;
+/** The settings that make attempts differ. A method need have none of them. */
+const FOR_VARIETY = ['groupSize', 'temperature', 'entropyWeight'];
 
 const NO_TREND: Trend = { count: 0, first: [], latest: [], peak: -Infinity, lowest: Infinity, jitter: 0 };
 export const NO_TRENDS: Trends = {
@@ -116,7 +118,7 @@ const solvesEverything = ({ solved }: Trends): boolean =>
   mean(solved.latest.slice(-MOST_SILENT_STEPS)) >= ALL_BUT_SOLVED;
 const trainingReward = ({ imagined }: Trends): string => `${imagined ? 'imagined ' : ''}training reward`;
 
-function noSignal(trends: Trends): string | undefined {
+function noSignal(trends: Trends, ownSettings: readonly string[]): string | undefined {
   if (trends.barren && isLongEnough(trends.reward)) {
     return 'No learning signal: nothing has earned a reward yet. Try `choices`, a stronger model or easier tasks.';
   }
@@ -130,9 +132,12 @@ function noSignal(trends: Trends): string | undefined {
   if (solvesEverything(trends)) {
     return 'No learning signal in the latest steps, as the model already solves its tasks. It needs harder ones.';
   }
+  const own = FOR_VARIETY.filter((name) => ownSettings.includes(name));
+  const higher =
+    own.length > 0 ? `, or a higher ${new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(own)}` : '';
   return (
     'No learning signal in the latest steps: the attempts at each task all earn the same reward. ' +
-    'Try `choices`, a warm start with sft, or a higher groupSize, temperature or entropyWeight.'
+    `Try \`choices\` or a warm start with sft${higher}.`
   );
 }
 
@@ -183,9 +188,10 @@ function noTransfer(trends: Trends): string | undefined {
   );
 }
 
-export function warningsOf(trends: Trends): Warning[] {
+/** `ownSettings` are the names of the method's settings. */
+export function warningsOf(trends: Trends, ownSettings: readonly string[] = []): Warning[] {
   const findings = [
-    [solvesEverything(trends) && !trends.imagined ? 'solved' : 'no signal', noSignal(trends)],
+    [solvesEverything(trends) && !trends.imagined ? 'solved' : 'no signal', noSignal(trends, ownSettings)],
     ['collapse', rewardCollapse(trends) ?? entropyCollapse(trends)],
     ['no transfer', noTransfer(trends)],
   ] as const;
@@ -202,7 +208,10 @@ export class Health {
   #trends = NO_TRENDS;
   #cause = '';
 
-  constructor(private readonly warn: (message: string) => void) {}
+  constructor(
+    private readonly warn: (message: string) => void,
+    private readonly ownSettings: readonly string[] = [],
+  ) {}
 
   observe({ episodes: all }: StepResult): void {
     this.#steps++;
@@ -225,7 +234,7 @@ export class Health {
   /** Gives each kind of warning once, when it first holds. */
   read(line: Metrics): void {
     this.recall(line);
-    for (const { kind, message } of warningsOf(this.#trends)) this.#warnOnce(kind, message);
+    for (const { kind, message } of warningsOf(this.#trends, this.ownSettings)) this.#warnOnce(kind, message);
   }
 
   /** A run too short to reach the usual limit is judged on the steps that it had. */

@@ -55,7 +55,7 @@ export function shareSpent({ steps, minutes, tokens }: Budget, spent: Spent): nu
 export class Loop {
   readonly #tasks: TaskStream;
   readonly #warn: Warn;
-  readonly #health = new Health((message) => this.#warn(message));
+  readonly #health: Health;
   readonly #recent: Record<string, number>[] = [];
   #spent: Spent;
   #saved: { step: number; at: number };
@@ -72,6 +72,7 @@ export class Loop {
     this.#validated = state?.validated;
     this.#candidates = (this.#selects && state?.candidates) || [];
     this.#warn = warnOnce(parts.onProgress);
+    this.#health = new Health(this.#warn, parts.ownSettings);
   }
 
   /** Whether an earlier checkpoint could be the result. A method that saves nothing cannot be put back to one. */

@@ -88,6 +88,15 @@ const kindsOf = (lines: Metrics[]): string[] => warningsOf(lines.reduce(withLine
 describe('no signal', () => {
   const silent = (count: number, reward = 0) => steps(count, () => ({ reward, updates: 0 }));
 
+  it.each([
+    [[], 'sft.'],
+    [['temperature', 'limit'], 'sft, or a higher temperature.'],
+    [['entropyWeight', 'groupSize', 'temperature'], 'sft, or a higher groupSize, temperature or entropyWeight.'],
+  ])("advises only the method's own settings, of %j", (own, ending) => {
+    const [warning] = warningsOf(silent(5).reduce(withLine, NO_TRENDS), own);
+    expect(warning?.message.split('a warm start with ')[1]).toBe(ending);
+  });
+
   it("knows a memory with no reward, EnvACE's stuck actor, and success that is only imagined", () => {
     const kinds = (values: Values) => kindsOf(steps(20, () => values));
     expect([kinds({ reward: 0 }), kinds({ reward: 0, 'reward.retry': 0.5 })]).toEqual([['no signal'], []]);
