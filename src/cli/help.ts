@@ -1,4 +1,5 @@
 // What follows a command's `--help`: the names that it may be given, and the settings that apply to those it was.
+import { paragraphs } from '../core/instructions.js';
 import { type Schema, type SettingShape, shapesOf } from '../core/settings.js';
 import { methods } from '../methods/registry.js';
 import { type AnyDefinition, hasPolicy } from '../runs/method.js';
@@ -80,17 +81,12 @@ export async function helpAfter(command: string, operands: readonly string[]): P
   const [methodName, environmentName] = command === 'train' ? operands : [undefined, operands[0]];
   const method = methodName ? (await findMethod(methodName)).value.definition : undefined;
   const environment = environmentName ? (await findEnvironment(environmentName)).value : undefined;
-  const sections = [
+  const sections = paragraphs(
     method && section(method),
     environment && section(environment),
-    (method || command === 'eval') && section({ name: 'run', settings: runSettings }, (key) => applies(key, method)),
-    command === 'replay' && section({ name: 'replay', settings: replaySettings }),
-  ].filter(Boolean);
-  const parts = [
-    sections.length > 0 && 'Settings for --set, with their defaults:',
-    ...sections,
-    command === 'train' && !method && methodList(),
-    !environment && environmentList(),
-  ];
-  return `\n${parts.filter(Boolean).join('\n\n')}`;
+    method || command === 'eval' ? section({ name: 'run', settings: runSettings }, (key) => applies(key, method)) : '',
+    command === 'replay' ? section({ name: 'replay', settings: replaySettings }) : '',
+  );
+  const settings = sections && paragraphs('Settings for --set, with their defaults:', sections);
+  return `\n${paragraphs(settings, command === 'train' && !method ? methodList() : '', environment ? '' : environmentList())}`;
 }

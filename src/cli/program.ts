@@ -68,7 +68,7 @@ export function createProgram(context: CommandContext): Command {
     .option('--memory <url>', "the store, made if need be; with --run, a new one is a copy of the run's", filled)
     .option('--no-memory', 'serve only the model')
     .option('--base-url <url>', 'the server of an openai: model or embedder', filled)
-    .option('--device <device>', 'auto, cpu, cuda, cuda:N or mps')
+    .addOption(options.device())
     .option('--scope <scope>', 'keep every request within this scope (default: each may name one)', filled)
     .option('--also-read <scope>', 'read this scope too; may be repeated', repeatedFilled)
     .option('--embedder <embedder>', "all-MiniLM-L6-v2, or openai:<name> (default: the run's, or MiniLM)", filled)

@@ -1,6 +1,7 @@
 /** An episode's model and tools in the AI SDK's shapes, so that an agent written for it is trained as it stands. */
 import type { EpisodeTool, EpisodeTools } from '../core/environment.js';
 import { InputError } from '../core/errors.js';
+import { paragraphs } from '../core/instructions.js';
 import { fieldsOf } from '../core/json.js';
 import type { GenerateRequest, Model, Reply, ToolDescriptions } from '../core/model.js';
 import { checkInput, describeTools, everyCall, toolNamed } from '../core/tools.js';
@@ -73,8 +74,8 @@ function requestOf(options: CallOptions, own: ToolDescriptions): GenerateRequest
   const messages = toTranscript(prompt);
   if (responseFormat?.type === 'json') {
     const schema = responseFormat.schema ? ` It must fit this schema: ${JSON.stringify(responseFormat.schema)}` : '';
-    const system = messages[0]?.role === 'system' ? `${messages.shift()?.content}\n\n` : '';
-    messages.unshift({ role: 'system', content: `${system}Give your answer as JSON alone.${schema}` });
+    const system = messages[0]?.role === 'system' ? messages.shift()?.content : undefined;
+    messages.unshift({ role: 'system', content: paragraphs(system, `Give your answer as JSON alone.${schema}`) });
   }
   const tools = offered(options, own);
   const mustCall = ['required', 'tool'].includes(toolChoice?.type ?? '') && Object.keys(tools).length > 0;

@@ -3,7 +3,7 @@
 import { type CallToolResult, McpServer } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { InputError, messageOf } from '../core/errors.js';
-import { inputs } from '../memory/input.js';
+import { DEFAULT_SCOPE, inputs } from '../memory/input.js';
 import type { Entry, Memory } from '../memory/types.js';
 
 interface McpOptions {
@@ -53,7 +53,7 @@ export function createMcpServer(memory: Memory, options: McpOptions): McpServer 
     };
     server.registerTool(name, { description, inputSchema, annotations }, async (given) => {
       try {
-        return await run(given as z.output<z.ZodObject<Shape>>, options.scope ?? String(given.scope ?? 'default'));
+        return await run(given as z.output<z.ZodObject<Shape>>, options.scope ?? String(given.scope ?? DEFAULT_SCOPE));
       } catch (error) {
         if (!(error instanceof InputError)) options.onError(error);
         return { content: [{ type: 'text', text: messageOf(error) }], isError: true };

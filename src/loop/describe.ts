@@ -1,4 +1,4 @@
-// A version's state in one sentence, for a server's log and the commands.
+// Versions as people name and read them, in a server's log, the commands and the dashboard.
 import { InputError, suggest } from '../core/errors.js';
 import { counted, percent } from '../core/text.js';
 import { DEFAULT_SCOPE } from '../memory/input.js';

@@ -31,7 +31,8 @@ export interface Example
   served: Message | undefined;
 }
 
-const isReply = (message: Message & { weight?: number }): boolean =>
+/** Whether a turn is the assistant's, and not only context. */
+export const isReply = (message: Message & { weight?: number }): boolean =>
   message.role === 'assistant' && message.weight !== 0;
 
 const namedIn = (correction: Correction | undefined, choices: string[] = []): string | undefined =>

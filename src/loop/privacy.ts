@@ -10,7 +10,7 @@ import { QUORUM, valuesIn } from '../memory/privacy/sharing.js';
 import { isNumber, isProper, PHRASE_WORDS, phraseOf, rarityOf, type Word, wordsOf } from '../memory/privacy/words.js';
 import { isAnonymous } from '../memory/units.js';
 import type { ScoredToken } from '../models/local/model.js';
-import { dataIn, type Example, promptOf } from './examples.js';
+import { dataIn, type Example, isReply, promptOf } from './examples.js';
 
 const SHORTEST = { number: 2, word: 4 };
 /** A model may say a shorter word or number by chance. */
@@ -30,9 +30,12 @@ function proseOf(message: Message): string {
 
 const textsIn = (message: Message): string[] => [proseOf(message), ...valuesOf(message)].filter(Boolean);
 
-/** The words of some messages, in a form in which a phrase can be looked for. */
-const wordingOf = (messages: readonly Message[]): string =>
-  ` ${phraseOf(wordsOf(messages.flatMap(textsIn).join('\n')))} `;
+/** Words in a form in which a phrase can be looked for. */
+export const spaced = (words: readonly Word[]): string => ` ${phraseOf(words)} `;
+const wordingOf = (messages: readonly Message[]): string => spaced(wordsOf(messages.flatMap(textsIn).join('\n')));
+
+export const runsOf = (words: readonly Word[], length: number): Word[][] =>
+  words.slice(length - 1).map((_, start) => words.slice(start, start + length));
 
 function isPlain(words: readonly Word[]): boolean {
   const uncommon = words.filter((word) => rarityOf(word) !== 'common');
@@ -54,16 +57,14 @@ function digitGroups(words: readonly Word[]): Word[][] {
 /** Numbers, rare words and names. A person's own wording, and a value in data, is particular as a whole too. */
 function particularsIn(text: string, isData: boolean, isCorrection: boolean): string[] {
   const words = wordsOf(text);
-  const runs = (length: number): Word[][] =>
-    words.slice(length - 1).map((_, start) => words.slice(start, start + length));
   const isParticular = (word: Word): boolean =>
     isNumber(word) ? word.key.length >= SHORTEST.number : rarityOf(word) === 'rare' && word.key.length >= SHORTEST.word;
   return [
     ...words.filter((word) => isParticular(word) || isProper(word, text)).map((word) => [word]),
     ...digitGroups(words),
-    ...runs(2).filter((pair) => pair.every((word) => isProper(word, text))),
+    ...runsOf(words, 2).filter((pair) => pair.every((word) => isProper(word, text))),
     ...((isData && words.length > 0) || (isCorrection && words.length > 1)
-      ? runs(Math.min(words.length, PHRASE_WORDS))
+      ? runsOf(words, Math.min(words.length, PHRASE_WORDS))
       : []),
   ].map(phraseOf);
 }
@@ -73,7 +74,7 @@ function particularsOf({ chat, choices, source, turn, isShared }: Example, close
   if (isShared) return [];
   return chat.flatMap((message, index) => {
     const isClosed = choices?.includes(message.content) && closed.has(message.content);
-    if (message.role !== 'assistant' || message.weight === 0 || isClosed) return [];
+    if (!isReply(message) || isClosed) return [];
     const isCorrection = source === 'correction' && index === turn;
     return [
       ...particularsIn(proseOf(message), false, isCorrection),
@@ -114,9 +115,8 @@ function secretsOf(examples: readonly Example[]): Map<Example, string[]> {
 export function safeToTrain(examples: readonly Example[]): Example[] {
   const secrets = secretsOf(examples);
   const safe = examples.filter((example) => {
-    const given = wordingOf(example.chat.filter(({ role, weight }) => role !== 'assistant' || weight === 0));
-    const taught = example.chat.filter(({ role, weight }) => role === 'assistant' && weight !== 0);
-    if (taught.flatMap(textsIn).some(hasPlaceholder)) return false;
+    const given = wordingOf(example.chat.filter((message) => !isReply(message)));
+    if (example.chat.filter(isReply).flatMap(textsIn).some(hasPlaceholder)) return false;
     return (secrets.get(example) ?? []).every((phrase) => given.includes(` ${phrase} `));
   });
   // What was common only with those that have gone is now private.
@@ -141,13 +141,13 @@ const UNLIKELY = { own: -7, other: -14 };
 /** Of the shortest run of a reply's tokens that holds a phrase. */
 function logprobOf(phrase: string, tokens: readonly ScoredToken[]): number {
   const holds = (run: readonly ScoredToken[]): boolean =>
-    ` ${phraseOf(wordsOf(run.map(({ text }) => text).join('')))} `.includes(` ${phrase} `);
+    spaced(wordsOf(run.map(({ text }) => text).join(''))).includes(` ${phrase} `);
   const upTo = tokens.slice(0, tokens.findIndex((_, end) => holds(tokens.slice(0, end + 1))) + 1);
   const start = upTo.findLastIndex((_, first) => holds(upTo.slice(first)));
   return start === -1 ? -Infinity : sum(upTo.slice(start).map(({ logprob }) => logprob));
 }
 
-export interface Recital {
+interface Recital {
   /** The trained examples that had secrets, each with those cut out of its prompt, which invites the model to fill them in. */
   probes: Example[];
   /** Whether a reply holds a secret of the training data that its own prompt does not. The base model's scores may excuse it. */

@@ -24,7 +24,7 @@ async function make(
 }
 
 /** `usable` says that the log had too few examples, and `isBusy` that another process has the round. */
-export type RoundEnd = { id: string } | { usable: number } | { isBusy: true };
+type RoundEnd = { id: string } | { usable: number } | { isBusy: true };
 
 /** `before` are the versions that called for a round. If another process has added one since, none is begun. */
 export async function runRound(learning: Learning, scope: string, before: readonly StoredVersion[]): Promise<RoundEnd> {

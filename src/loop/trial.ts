@@ -18,7 +18,7 @@ const AT_ONCE = 128;
 /** A student takes requests only under a system prompt that it has met this often. */
 const FEWEST_OF_A_SETUP = 10;
 
-export interface Trying extends Record<'train' | 'test', readonly Example[]> {
+interface Trying extends Record<'train' | 'test', readonly Example[]> {
   memory: Memory;
   scope: string;
   model: LocalModel;

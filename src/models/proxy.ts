@@ -10,7 +10,9 @@ const THIS_MACHINE = 'localhost,127.0.0.0/8,0.0.0.0,::1,::,::ffff:127.0.0.0/104'
 const APP_DISPATCHER = Symbol.for('undici.globalDispatcher.1');
 
 const variable = (name: string): string => (process.env[name.toLowerCase()] || process.env[name] || '').trim();
-const unbracketed = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');
+
+/** A host as it is compared: in lower case, and without the brackets of an IPv6 address. */
+export const unbracketed = (host: string): string => host.replace(/^\[(.*)\]$/, '$1').toLowerCase();
 
 /** Whether an entry of NO_PROXY names the URL: a domain with all under it, an address or a range, with any port. */
 function covers(entry: string, url: URL): boolean {

@@ -7,6 +7,7 @@ import type { Context, MiddlewareHandler } from 'hono';
 import { getCookie, setCookie } from 'hono/cookie';
 import { HTTPException } from 'hono/http-exception';
 import { InputError } from '../core/errors.js';
+import { unbracketed } from '../models/proxy.js';
 
 export interface Access {
   /** The address that is listened on. */
@@ -15,8 +16,6 @@ export interface Access {
   /** Further names under which the server is reached, as through a proxy. Each may have a port. */
   allowHost?: readonly string[];
 }
-
-const unbracketed = (name: string): string => name.replace(/^\[(.*)\]$/, '$1').toLowerCase();
 
 function isLoopback(host: string): boolean {
   const name = unbracketed(host);

@@ -2,6 +2,7 @@
 import { sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { counted, oneLine, percent } from '../../core/text.js';
+import { DEFAULT_SCOPE } from '../../memory/input.js';
 import { fileOf } from '../../memory/store/open.js';
 import type { Entry, ForgetTarget, Memory, MemoryReport, ReportGroup } from '../../memory/types.js';
 import type { CommandContext as Context } from '../context.js';
@@ -44,7 +45,7 @@ export async function listCommand(flags: Flags, context: Context): Promise<void>
 export async function searchCommand(task: string, flags: Flags, context: Context): Promise<void> {
   const { scope, unit, alsoRead, limit } = flags;
   const embedder = embedderOf(flags, context);
-  const found = await withMemory({ ...flags, scope: scope ?? 'default' }, context, { embedder }, (memory) =>
+  const found = await withMemory({ ...flags, scope: scope ?? DEFAULT_SCOPE }, context, { embedder }, (memory) =>
     memory.search(task, { scope, unit, alsoRead, limit, choices: flags.choice }),
   );
   show(found.entries, flags, 'A recall would show nothing for this task.');
@@ -76,7 +77,7 @@ export async function shareCommand(id: string | undefined, flags: Flags, context
   say(
     flags,
     { entries: shared },
-    `Shared ${entries(shared)} with everybody in the scope "${flags.scope ?? 'default'}".`,
+    `Shared ${entries(shared)} with everybody in the scope "${flags.scope ?? DEFAULT_SCOPE}".`,
   );
 }
 
@@ -95,7 +96,7 @@ export async function forgetCommand(id: string | undefined, flags: Flags, contex
   const erased = await withMemory(flags, context, {}, (memory) => memory.forget(target));
   if (id !== undefined && erased.entries === 0) {
     throw new InputError(
-      `There is no entry "${id}" in the scope "${flags.scope ?? 'default'}". ` +
+      `There is no entry "${id}" in the scope "${flags.scope ?? DEFAULT_SCOPE}". ` +
         "`seasoned memory list` gives each entry's id and scope.",
     );
   }
@@ -117,7 +118,7 @@ export async function forgetCommand(id: string | undefined, flags: Flags, contex
 
 export async function rewindCommand(
   date: string,
-  { scope = 'default', ...flags }: Flags,
+  { scope = DEFAULT_SCOPE, ...flags }: Flags,
   context: Context,
 ): Promise<void> {
   const done = await withMemory(flags, context, {}, (memory) => memory.rewind(date, { scope }));
@@ -163,7 +164,7 @@ export async function reportCommand(flags: Flags, context: Context): Promise<voi
 }
 
 export async function calibrateCommand(flags: Flags, context: Context): Promise<void> {
-  const scope = flags.scope ?? 'default';
+  const scope = flags.scope ?? DEFAULT_SCOPE;
   const embedder = embedderOf(flags, context);
   const threshold = await withMemory({ ...flags, scope }, context, { embedder }, async (memory) => {
     if ((await memory.list({ scope, limit: 2 })).length === 2) return memory.calibrate({ scope });

@@ -53,12 +53,14 @@ export function modelOf({ model, baseUrl }: MemoryFlags, { onProgress }: Command
   return model === undefined ? undefined : toModel(model, { baseUrl, onProgress });
 }
 
-/** The library's advice on a wrong embedder is for code. */
-function inCommandWords(error: unknown): never {
-  if (!(error instanceof InputError)) throw error;
-  const advice = 'Name the first with --embedder, or move to the second with `seasoned memory reembed`.';
-  throw new InputError(error.message.replace(/Use the first embedder.*/, advice));
-}
+/** The library's advice on a wrong embedder is for code, so a command gives its own. */
+export const advising =
+  (advice: string) =>
+  (error: unknown): never => {
+    throw error instanceof InputError
+      ? new InputError(error.message.replace(/Use the first embedder.*/, advice))
+      : error;
+  };
 
 interface Opening {
   /** Without it, the store must exist already. */
@@ -87,7 +89,7 @@ export async function withMemory<T>(
     settings: assign(flags.set, { memory: memorySettings }).memory,
     onError: (error) => warn(error.message),
     reembed,
-  }).catch(inCommandWords);
+  }).catch(advising('Name the first with --embedder, or move to the second with `seasoned memory reembed`.'));
   try {
     if (!create && flags.scope !== undefined) await warnOfUnknownScope(memory, flags.scope, warn);
     return await use(memory);

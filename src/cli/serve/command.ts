@@ -18,7 +18,7 @@ import { fileOf } from '../../memory/store/open.js';
 import type { LessonEpisode, Memory, MemoryOptions } from '../../memory/types.js';
 import { hostedSettings } from '../../models/hosted/settings.js';
 import type { LocalModel } from '../../models/local/model.js';
-import { toEmbedder, toModel } from '../../models/open.js';
+import { isHosted, toEmbedder, toModel } from '../../models/open.js';
 import { temporaryFolder } from '../../platform/files.js';
 import { serverName } from '../../platform/postgres.js';
 import type { ArtifactOf } from '../../runs/folder/artifacts.js';
@@ -34,6 +34,7 @@ import type { Upstream } from '../../server/api/relay.js';
 import { listen } from '../../server/listen.js';
 import { type CommandContext, untilStopped, version } from '../context.js';
 import { assign } from '../flags.js';
+import { advising } from '../memory/store.js';
 import { printJson } from '../terminal.js';
 import { modelSettings, planServing, type ServeFlags, type ServePlan } from './plan.js';
 import type { Trainable } from './versions.js';
@@ -148,11 +149,9 @@ async function openServedMemory(
   const [message, url] = [describe(plan), plan.url ?? join(await temporaryFolder(defer), STORE)];
   if (plan.saved) await copyIfNew(plan.saved.path, url);
   const onError = ({ message }: Error): void => onProgress({ kind: 'warning', message });
-  const memory = await openWithBuiltInWriter({ ...use, url, embedder, onError }).catch((error) => {
-    // The library's advice on a wrong embedder is for code.
-    if (!(error instanceof InputError)) throw error;
-    throw new InputError(error.message.replace(/Use the first embedder.*/, 'Name the first with --embedder.'));
-  });
+  const memory = await openWithBuiltInWriter({ ...use, url, embedder, onError }).catch(
+    advising('Name the first with --embedder.'),
+  );
   defer(() => memory.close());
   // The default embedder must be fetched and loaded, which would cost the first recall its deadline.
   const signal = interruptible();
@@ -182,8 +181,8 @@ export async function serveCommand(flags: ServeFlags, context: CommandContext): 
     model: flags.student !== undefined || (plan.model && isLocal(plan.model.name)) ? modelSettings : undefined,
     loop: flags.learn ? loopSettings : undefined,
   });
-  const isHosted = plan.model && !isLocal(plan.model.name);
-  const address = { ...flags, maxBodyBytes: MAX_BODY_BYTES[isHosted ? 'hosted' : 'text'] };
+  const hosted = isHosted(plan.model?.name) ? plan.model : undefined;
+  const address = { ...flags, maxBodyBytes: MAX_BODY_BYTES[hosted ? 'hosted' : 'text'] };
   // A trial, so that a port in use or a missing token is not found only after a model has loaded.
   await (await listen(new Hono(), address)).close();
   const startModel = plan.model && (await findServedModel({ ...plan.model, device: flags.device }, set.model, context));
@@ -214,7 +213,7 @@ export async function serveCommand(flags: ServeFlags, context: CommandContext): 
     const trained = (await startStudent?.()) ?? served;
     if (trained !== served) defer(() => trained?.close?.());
     const loop = { flags, settings: set.loop, onProgress: context.onProgress };
-    const models = { local: trained?.local, hosted: isHosted ? plan.model : undefined };
+    const models = { local: trained?.local, hosted };
     const versions = memory && served && (await (await import('./versions.js')).followVersions(memory, models, loop));
     defer(() => versions?.schedule.close());
     const app = serveApp({

@@ -1,3 +1,4 @@
+// `seasoned improve` and `seasoned versions`.
 import { resolve } from 'node:path';
 import { InputError, withCleanUp } from '../../core/errors.js';
 import { paragraphs } from '../../core/instructions.js';

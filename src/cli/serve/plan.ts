@@ -5,6 +5,7 @@ import { InputError } from '../../core/errors.js';
 import { type Instructions, instructionsOf } from '../../core/instructions.js';
 import { parseInstructions } from '../../memory/instructions/files.js';
 import { fileOf } from '../../memory/store/open.js';
+import { isHosted } from '../../models/open.js';
 import { artifactOf } from '../../runs/folder/artifacts.js';
 import { RunFolder, type Saved } from '../../runs/folder/folder.js';
 import type { RunRecord } from '../../runs/folder/format.js';
@@ -115,7 +116,7 @@ function checkFlags(flags: ServeFlags, { model, memory }: ServePlan): void {
     throw new InputError('--device is for a local model, and none is served.');
   }
   const named = [model?.name, lessonModel, embedder ?? memory?.saved?.embedder];
-  if (baseUrl !== undefined && !named.some((name) => name?.startsWith('openai:'))) {
+  if (baseUrl !== undefined && !named.some(isHosted)) {
     throw new InputError('--base-url is for a model or embedder on a server, named as in --model openai:llama3.2.');
   }
 }

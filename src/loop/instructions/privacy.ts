@@ -6,18 +6,10 @@ import { withoutReasoning } from '../../core/reasoning.js';
 import { foldAnswer } from '../../environments/graders/reply.js';
 import { hasPlaceholder } from '../../memory/lessons/text.js';
 import { QUORUM } from '../../memory/privacy/sharing.js';
-import {
-  isNumber,
-  isProper,
-  PHRASE_WORDS,
-  phraseOf,
-  rarityOf,
-  type Word,
-  wordsOf,
-} from '../../memory/privacy/words.js';
+import { isNumber, isProper, PHRASE_WORDS, rarityOf, type Word, wordsOf } from '../../memory/privacy/words.js';
 import { withCallsAsText } from '../../models/tools.js';
 import type { Example } from '../examples.js';
-import { witnessOf } from '../privacy.js';
+import { runsOf, spaced, witnessOf } from '../privacy.js';
 
 /** A longer number is an identifier, however its digits were grouped where the writer read it. */
 const LONGEST_PLAIN_NUMBER = 2;
@@ -26,10 +18,6 @@ const SEARCHED_WORDS = 200;
 /** Of the tasks that have an example's phrase, at least this share must have its answer. */
 const LEAST_AGREEMENT = 2 / 3;
 const ADDRESS = /[\p{L}\p{N}-]{2,}(?:(?:[.@]|:\/\/)[\p{L}\p{N}/-]{2,})+/gu;
-
-const spaced = (words: readonly Word[]): string => ` ${phraseOf(words)} `;
-const runsOf = (words: readonly Word[], length: number): Word[][] =>
-  words.slice(length - 1).map((_, start) => words.slice(start, start + length));
 
 /** All of a reply, as that is what an example shows: the same JSON may come with anybody's prose around it. */
 const wholeReplyOf = ({ chat, turn }: Example): string =>

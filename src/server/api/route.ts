@@ -47,7 +47,7 @@ export function toApiError(error: unknown): ApiError {
 }
 
 /** A request as it came. */
-export interface Incoming extends Visit {
+interface Incoming extends Visit {
   method: string;
   headers: Record<string, string>;
   query: URLSearchParams;

@@ -2,7 +2,7 @@
 
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { type Context, Hono } from 'hono';
+import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import pLimit from 'p-limit';
 import { z } from 'zod';
@@ -84,20 +84,19 @@ async function takeBack(run: FoundRun, id: string): Promise<void> {
 }
 
 export function controlRoutes(finder: RunFinder): Hono {
-  const runOf = (context: Context) => finder.named(queryOf(named, context).run);
   const lentByRun = new Map<string, Lent>();
   // In turn, so that a double click finds its first rating or reply written.
   const inTurn = pLimit(1);
   return new Hono()
-    .get('/population', async (context) => context.json(await populationOf(await runOf(context))))
+    .get('/population', async (context) => context.json(await populationOf(await finder.askedFor(context))))
     .get('/question', async (context) => {
-      const [run, { ticket }] = [await runOf(context), queryOf(z.object({ ticket: plainId }), context)];
+      const [run, { ticket }] = [await finder.askedFor(context), queryOf(z.object({ ticket: plainId }), context)];
       const lent = lentByRun.get(run.id) ?? new Map();
       lentByRun.set(run.id, lent);
       return context.json(await questionOf(run, ticket, lent));
     })
     .get('/clips', async (context) => {
-      const path = await clipOf(await runOf(context), queryOf(z.object({ id: plainId }), context).id);
+      const path = await clipOf(await finder.askedFor(context), queryOf(z.object({ id: plainId }), context).id);
       return context.json((await readForRating(path, clipFile)).clips);
     })
     .post('/rating', async (context) => {
@@ -110,7 +109,7 @@ export function controlRoutes(finder: RunFinder): Hono {
       await inTurn(async () => takeBack(await finder.named(run), id));
       return context.json({ id });
     })
-    .get('/prompts', async (context) => context.json(await promptsOf(await runOf(context))))
+    .get('/prompts', async (context) => context.json(await promptsOf(await finder.askedFor(context))))
     .post('/reply', async (context) => {
       const { run, name, text } = await bodyOf(named.extend({ name: z.string(), text: z.string() }), context);
       await inTurn(async () => reply(await finder.named(run), name, text));

@@ -1,6 +1,6 @@
 // The dashboard's routes for a run that evolves programs: its population, candidates and replays.
 import { dirname, join, relative } from 'node:path';
-import { type Context, Hono } from 'hono';
+import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
 import { describeIssues, InputError, messageOf } from '../../core/errors.js';
@@ -24,7 +24,7 @@ import { LEARNT } from '../../runs/folder/folder.js';
 import { REPLAY } from '../../runs/folder/journal.js';
 import { MUTATOR } from '../../runs/proposers.js';
 import type { Author, Candidates, Evolution, Pairing, Population, ReplayList } from './api.js';
-import { type FoundRun, named, queryOf, type RunFinder } from './runs.js';
+import { type FoundRun, queryOf, type RunFinder } from './runs.js';
 
 /** There is no file before the first checkpoint. */
 async function savedFile(run: FoundRun, name: string): Promise<string | undefined> {
@@ -136,12 +136,13 @@ const dated = z.object({ generation: z.coerce.number().int() });
 
 /** Each file has its own route, so that one which is damaged does not hide the others. */
 export function evolutionRoutes(finder: RunFinder): Hono {
-  const runOf = (context: Context) => finder.named(queryOf(named, context).run);
   return new Hono()
-    .get('/archive', async (context) => context.json(await evolutionOf(await runOf(context))))
+    .get('/archive', async (context) => context.json(await evolutionOf(await finder.askedFor(context))))
     .get('/candidates', async (context) =>
-      context.json(await candidatesOf(await runOf(context), queryOf(dated, context).generation)),
+      context.json(await candidatesOf(await finder.askedFor(context), queryOf(dated, context).generation)),
     )
-    .get('/replays', async (context) => context.json(await replaysOf(await runOf(context))))
-    .get('/replay', async (context) => context.json(await replayOf(await runOf(context), queryOf(pairing, context))));
+    .get('/replays', async (context) => context.json(await replaysOf(await finder.askedFor(context))))
+    .get('/replay', async (context) =>
+      context.json(await replayOf(await finder.askedFor(context), queryOf(pairing, context))),
+    );
 }

@@ -30,7 +30,7 @@ async function summaryOf(run: FoundRun, reader: MetricsReader): Promise<Run> {
   const { spent, version, trends, unscored, damagedLine } = await reader.read(await run.own('metrics.jsonl'));
   const status = ['running', 'waiting'].includes(record.status) && !isHeld ? 'interrupted' : record.status;
   const imagined = { training: trends.imagined, heldOut: trends.test?.first.values.imagined === 1 };
-  const warnings = warningsOf(trends);
+  const warnings = warningsOf(trends, Object.keys(record.method.settings));
   const prompts = status === 'finished' ? 0 : (await unanswered(run).catch(() => [])).length;
   const { id, givenPath: path } = run;
   const about = { id, path, record, isRound: isRound(record) };
@@ -121,7 +121,7 @@ export function runRoutes(finder: RunFinder, memories: Memories): Hono {
   return new Hono()
     .get('/overview', async (context) => context.json(await overviewOf(finder, reader, memories)))
     .get('/curves', async (context) => {
-      const run = await finder.named(queryOf(named, context).run);
+      const run = await finder.askedFor(context);
       const { train, validation, test } = (await reader.read(await run.own('metrics.jsonl'))).curves;
       return context.json({
         train: train.means(),

@@ -91,6 +91,11 @@ export class RunFinder {
     if (!run) throw new HTTPException(404, { message: `There is no run ${JSON.stringify(id)}.` });
     return run;
   }
+
+  /** The run that a request's query names. */
+  askedFor(context: Context): Promise<FoundRun> {
+    return this.named(queryOf(named, context).run);
+  }
 }
 
 /** The words of a search, and any phrases that it has in double quotes. */
