@@ -28,7 +28,7 @@ const WORLDS = {
   'mountain-car': {
     environment: mountainCar,
     steps: 5,
-    settings: { ...SEARCH, trainSteps: 4000, learnAfter: 200, exploreSteps: 1000 },
+    settings: { ...SEARCH, trainSteps: 8000, learnAfter: 200, exploreSteps: 1000 },
   },
   // Its steps are a hundred times as slow, so its searches are the least that has a second generation.
   highway: {

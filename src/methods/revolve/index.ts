@@ -38,7 +38,7 @@ import {
   populate,
   ranked,
 } from '../../evolution/islands.js';
-import { crossed, editsOf, mutate } from '../../evolution/mutator.js';
+import { crossed, editsOf } from '../../evolution/mutator.js';
 import { openThreads } from '../../evolution/pool.js';
 import { feedbackOn } from '../../evolution/preferences.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
@@ -84,8 +84,8 @@ interface Variant {
 
 /** A checkpoint keeps the living members' controllers in this folder. */
 const MEMBERS = 'members';
-/** The mutator makes more edits for a fresh child, which should be far from the others. */
-const MOST_EDITS = { fresh: 10, child: 3 };
+/** With fewer, a line of bred children gets less far from the first reward than fresh ones do. */
+const MOST_EDITS = 10;
 
 /** Checks that the simulator has all that this search needs. */
 async function designOf(simulator: Simulator, { fitness }: SearchSettings): Promise<RewardDesign & { file: string }> {
@@ -187,9 +187,7 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     const { made, errors } = await propose({
       entry: 'reward',
       parent: source,
-      vary: mate
-        ? (random) => mutate(crossed(source, mate.source ?? '', random), 1, random)
-        : editsOf(source, parent ? MOST_EDITS.child : MOST_EDITS.fresh),
+      vary: (random) => editsOf(mate ? crossed(source, mate.source ?? '', random) : source, MOST_EDITS)(random),
       prompt: breedingPrompt(settings, prompts, guide, described),
       seed: childSeed,
       check: train,
