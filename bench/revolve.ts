@@ -4,6 +4,7 @@
  * npm run bench -- revolve [--world mountain-car|highway|driving] [--manual] [--seeds 5] [--jobs N] [--only PATTERN] [--list] [--out DIR]
  */
 import { dirname } from 'node:path';
+import highway from '../examples/highway.js';
 import mountainCar from '../examples/mountain-car.js';
 import { controllerOf } from '../src/control/agent.js';
 import { scoresOf } from '../src/control/runner.js';
@@ -11,7 +12,7 @@ import { mean, range } from '../src/core/arrays.js';
 import { deriveSeed } from '../src/core/random.js';
 import { fittestReward, readArchive } from '../src/evolution/archive.js';
 import { Sandbox } from '../src/evolution/sandbox.js';
-import { driving, gymnasium, revolve, revolveBestOfN, revolveFixedReward, type TrainResult } from '../src/index.js';
+import { driving, revolve, revolveBestOfN, revolveFixedReward, type TrainResult } from '../src/index.js';
 import { searchSettings } from '../src/methods/revolve/settings.js';
 import { trainOn } from '../src/methods/revolve/training.js';
 import { RunFolder } from '../src/runs/folder/folder.js';
@@ -24,6 +25,7 @@ import { compareArms } from './lib/table.js';
 import { strongWriter } from './lib/writer.js';
 
 const SEARCH = { children: 4, rematches: 1, fitnessEpisodes: 4, workers: 1 };
+const FEW = { children: 3, rematches: 0 };
 const WORLDS = {
   'mountain-car': {
     environment: mountainCar,
@@ -32,9 +34,9 @@ const WORLDS = {
   },
   // Its steps are a hundred times as slow, so its searches are the least that has a second generation.
   highway: {
-    environment: gymnasium('highway-fast-v0', { scoreRange: [0, 30] }),
+    environment: highway,
     steps: 2,
-    settings: { ...SEARCH, trainSteps: 1500, learnAfter: 200, exploreSteps: 700, updateEvery: 1, discount: 0.8 },
+    settings: { ...SEARCH, ...FEW, trainSteps: 600, learnAfter: 100, exploreSteps: 400, updateEvery: 1, discount: 0.8 },
   },
   driving: { environment: driving, steps: 5, settings: { ...SEARCH, trainSteps: 12_000 } },
 };
