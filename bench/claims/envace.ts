@@ -14,6 +14,7 @@ import {
   type Method,
   planbench,
   sft,
+  type Task,
   type ToolCall,
 } from '../../src/index.js';
 import type { Attempt, MiddlewareFactory } from '../../src/rollout/attempt.js';
@@ -22,7 +23,7 @@ import { startWith, TUNING_SEED, type Ways } from '../lib/methods.js';
 import { type Arm, type Cells, gridOf, type Scores, type Scoring, scoresOf, worldOf } from './cells.js';
 import { type Table, tableOf } from './table.js';
 
-const WORLD = { mode: 'tools', maxSteps: 10 };
+const WORLD = { mode: 'tools', maxSteps: 6 };
 const SHORT = { ...WORLD, maxSteps: 2 };
 const BUDGET = { tokens: 50_000 };
 /** A result's first tokens say whether the call was refused. */
@@ -32,6 +33,9 @@ const GRID = gridOf([2e-4, 1, 8], [6e-4, 1, 8]);
 const PROBES = 2;
 
 const isRefused = (result: unknown): boolean => planbench.isFailure?.(String(result)) ?? false;
+
+const solvedWithin = (settings: typeof WORLD) => (task: Task) =>
+  (planbench.recorded?.(task as PlanTask, { settings } as EpisodeContext<Settings>).length ?? 0) <= settings.maxSteps;
 
 type Probed = PlanTask & { probe?: { draw: number; isRefused: boolean } };
 
@@ -130,12 +134,12 @@ async function asRehearser({ attempts, rollout, context, seed }: Scoring, isTrai
 
 export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const problems = { environment: probedPlanbench, data: join(data, 'planbench') };
-  const world = worldOf({ ...problems, settings: WORLD }, 40);
+  const world = worldOf({ ...problems, settings: WORLD }, 40, solvedWithin(WORLD));
   const from = {
     name: 'envace/warm-start',
-    world,
+    world: worldOf({ ...problems, settings: { ...WORLD, maxSteps: 10 } }, 40),
     method: sft({ tasksPerStep: 4, learningRate: 1e-3 }),
-    budget: { tokens: 65_000 },
+    budget: { tokens: 130_000 },
   };
   const armOf = (label: string, method?: Method): Arm => {
     return {
@@ -155,13 +159,7 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const short = cells.seedsOf(
     {
       name: 'envace/120-episodes',
-      world: worldOf(
-        { ...problems, settings: SHORT },
-        60,
-        (task) =>
-          planbench.recorded?.(task as PlanTask, { settings: SHORT } as EpisodeContext<Settings>).length ===
-          SHORT.maxSteps,
-      ),
+      world: worldOf({ ...problems, settings: SHORT }, 60, solvedWithin(SHORT)),
       from,
       method: envace({ tasksPerStep: 1, groupSize: 12 }),
       budget: { steps: 10 },

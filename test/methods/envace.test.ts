@@ -246,6 +246,16 @@ describe('lookahead', () => {
     expect((await stepOnce({ imitationWeight: 0 }, wary)).given).toHaveLength(4);
   });
 
+  it.each([
+    [{}, 'Error: the\nwire is live'],
+    [{ resultTokens: 3 }, 'Error: the\nwire'],
+    [{ resultTokens: 1, prompts: 'full' }, '<result>Error:</result>'],
+  ])('with %j teaches no more of a result than may be imagined', async (settings, taught) => {
+    const tools = () => ({ cut: { inputSchema: { type: 'object' }, execute: () => 'Error: the\nwire is live' } });
+    const { given } = await stepOnce({ prompts: 'compact', ...settings }, wary, { tools });
+    expect(given.at(-1).conversation.messages.at(-1).content).toBe(taught);
+  });
+
   it('goes on teaching a failure after the actor has stopped making it, with half of the weight', async () => {
     let wire = 'red';
     const answer = (request: GenerateRequest) =>

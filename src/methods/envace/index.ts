@@ -145,9 +145,13 @@ export function rowsOf(group: readonly ScoredEpisode[], settings: Settings): Rol
   });
 }
 
-/** The chat in which a rehearsal gives the real result. */
-function lessonOf({ messages, tools, choices }: Rehearsal, observed: string, compact: boolean): Conversation {
-  const content = compact || choices ? observed : writeResult(observed);
+/**
+ * The chat in which a rehearsal gives the real result, as far as it will ever be imagined. The rest would outweigh the
+ * first tokens, which say how the call went. A word is a token at least, so the end of a shortened result is never sampled.
+ */
+function lessonOf({ messages, tools, choices }: Rehearsal, observed: string, options: Options): Conversation {
+  const words = observed.split(/(?<=\S)(?=\s)/).slice(0, choices ? undefined : options.maxTokens);
+  const content = options.compact || choices ? words.join('') : writeResult(words.join(''));
   return {
     messages: [...messages.map((message) => ({ ...message, weight: 0 as const })), { role: 'assistant', content }],
     tools: tools && toOpenAiTools(tools),
@@ -226,7 +230,7 @@ export const envace = defineMethod({
         return {
           rehearsal,
           kind: outcomeOf(observed, rehearsal, isFailure),
-          item: lessonOf(rehearsal, observed, compact),
+          item: lessonOf(rehearsal, observed, options),
         };
       });
       if (replay === 0) {
