@@ -1,12 +1,11 @@
 // `seasoned eval`: scores a model, a run, a memory or skills on one split.
-import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import type { SplitName } from '../core/environment.js';
 import { InputError, messageOf } from '../core/errors.js';
 import { resolveSettings } from '../core/settings.js';
 import { counted } from '../core/text.js';
-import { fileOf } from '../memory/store/open.js';
+import { existingMemory } from '../memory/store/open.js';
 import { type EvaluateOptions, evaluateWith, type Learnt } from '../runs/evaluate.js';
 import type { Evaluation } from '../runs/evaluation.js';
 import { artifactOf } from '../runs/folder/artifacts.js';
@@ -49,13 +48,6 @@ async function learntIn(run: RunFolder, context: CommandContext): Promise<Learnt
     context.onProgress({ kind: 'warning', message });
     return undefined;
   }
-}
-
-/** Opening a store creates it, and a misspelt path would then be scored as a memory that does not help. */
-export function existingMemory(url: string): string {
-  const file = fileOf(url);
-  if (file !== undefined && !existsSync(file)) throw new InputError(`There is no memory at "${url}". Check the path.`);
-  return url;
 }
 
 interface Reading {

@@ -4,6 +4,7 @@ import { range } from '../core/arrays.js';
 import { InputError } from '../core/errors.js';
 import { isRound } from '../loop/folders.js';
 import { openMemory } from '../memory/open.js';
+import { existingMemory } from '../memory/store/open.js';
 import { runsAt } from '../runs/compare.js';
 import { RunFolder } from '../runs/folder/folder.js';
 import type { Budget } from '../runs/folder/format.js';
@@ -12,7 +13,6 @@ import { runSettings } from '../runs/settings.js';
 import { newRunPath, type Sources, type TrainResult, trainFrom } from '../runs/train.js';
 import { findEnvironment, findMethod } from './catalog.js';
 import type { CommandContext, EnvironmentFlags, ModelFlags } from './context.js';
-import { existingMemory } from './eval.js';
 import { assign } from './flags.js';
 import { printResults, shortPath } from './results.js';
 

@@ -275,6 +275,6 @@ describe('the command line', () => {
   test('eval refuses a memory that does not exist, and makes none', async () => {
     const { code, stderr } = await cli(root, 'eval', data, '--memory typo.db');
     expect([code, existsSync(join(root, 'typo.db'))]).toEqual([2, false]);
-    expect(stderr).toContain('There is no memory at "typo.db"');
+    expect(stderr).toMatch(/There is no memory at .*typo\.db/);
   });
 });

@@ -1,6 +1,10 @@
 // Numbers and names, as they are shown.
 
-export const fixed = (value: number, digits = 2): string => value.toFixed(digits).replace('-', '−');
+export const fixed = (value: number, digits = 2): string =>
+  value
+    .toFixed(digits)
+    .replace(/^-(?=[0.]+$)/, '')
+    .replace('-', '−');
 
 export function signed(value: number): string {
   const size = Math.abs(value).toFixed(2);

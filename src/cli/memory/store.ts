@@ -1,11 +1,10 @@
 // The flags of the memory's commands, and the memory that they name.
-import { existsSync, statSync } from 'node:fs';
 import { InputError, suggest } from '../../core/errors.js';
 import type { Embedder, Model } from '../../core/model.js';
 import { counted } from '../../core/text.js';
 import { openMemory } from '../../memory/index.js';
 import { memorySettings } from '../../memory/settings.js';
-import { fileOf } from '../../memory/store/open.js';
+import { existingMemory } from '../../memory/store/open.js';
 import type { ListOptions, Memory } from '../../memory/types.js';
 import { toEmbedder, toModel } from '../../models/open.js';
 import type { CommandContext } from '../context.js';
@@ -33,11 +32,6 @@ export const entries = (count: number): string => counted(count, 'entry', 'entri
 export function urlOf({ memory }: MemoryFlags): string {
   if (memory?.trim()) return memory;
   throw new InputError('Name the memory with --memory agent.db, or set SEASONED_MEMORY.');
-}
-
-function checkExists(file: string): void {
-  if (existsSync(file) && statSync(file).size > 0) return;
-  throw new InputError(`There is no memory at ${file}. Check the path, or start one with \`seasoned memory add\`.`);
 }
 
 async function warnOfUnknownScope(memory: Memory, scope: string, warn: (message: string) => void): Promise<void> {
@@ -78,8 +72,7 @@ export async function withMemory<T>(
   use: (memory: Memory) => Promise<T>,
 ): Promise<T> {
   const url = urlOf(flags);
-  const file = fileOf(url);
-  if (!create && file !== undefined) checkExists(file);
+  if (!create) existingMemory(url);
 
   const warn = (message: string): void => context.onProgress({ kind: 'warning', message });
   const memory = await openMemory({

@@ -1,5 +1,6 @@
 // From a memory's URL to its store.
 
+import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError, messageOf } from '../../core/errors.js';
@@ -24,6 +25,13 @@ function pathOf(url: string): string {
 
 /** The file that a memory's URL names. Undefined for a server's. */
 export const fileOf = (url: string): string | undefined => (isPostgres(url) ? undefined : pathOf(url));
+
+/** Opening a store creates it, so a misspelt path would otherwise pass for an empty memory. */
+export function existingMemory(url: string): string {
+  const file = fileOf(url);
+  if (file === undefined || statSync(file, { throwIfNoEntry: false })?.size) return url;
+  throw new InputError(`There is no memory at ${file}. Check the path, or start one with \`seasoned memory add\`.`);
+}
 
 /** A bare name may have a colon, as a time does. */
 export const destinationOf = (name: string): { url: string } | { path: string } =>

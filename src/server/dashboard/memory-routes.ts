@@ -1,12 +1,11 @@
 // The routes that read and change memories: those that were named, and read-only copies of those that runs keep.
-import { statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
 import { InputError } from '../../core/errors.js';
 import { openMemory } from '../../memory/open.js';
-import { fileOf } from '../../memory/store/open.js';
+import { existingMemory, fileOf } from '../../memory/store/open.js';
 import type { ChatRecord, Memory } from '../../memory/types.js';
 import { serverName } from '../../platform/postgres.js';
 import { openCopy, runAround } from '../../runs/memory.js';
@@ -34,10 +33,7 @@ export class Memories {
   constructor(private readonly finder: RunFinder) {}
 
   async add(url: string, onError?: (error: Error) => void): Promise<void> {
-    const file = fileOf(url);
-    if (file !== undefined && !statSync(file, { throwIfNoEntry: false })?.size) {
-      throw new InputError(`There is no memory at ${file}. Check the path, or start one with \`seasoned memory add\`.`);
-    }
+    const file = fileOf(existingMemory(url));
     if (file !== undefined && runAround(file)) {
       throw new InputError(
         `${file} is part of a run, and must not be changed. Name the run: seasoned ui ${runAround(file)}`,
