@@ -28,7 +28,8 @@ const SHORT = { ...WORLD, maxSteps: 2 };
 const BUDGET = { tokens: 50_000 };
 /** A result's first tokens say whether the call was refused. */
 const BRIEF = { resultTokens: 3 };
-const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 2, vetoes: 0, replay: 2, learningRate: 6e-4 };
+/** Without the KL term, teaching the rehearser undid the warm start on validation problems. */
+const ENVACE = { ...BRIEF, tasksPerStep: 1, groupSize: 3, vetoes: 0, replay: 2, learningRate: 4e-4, klWeight: 3 };
 const GRID = gridOf([2e-4, 1, 8], [6e-4, 1, 8]);
 const PROBES = 2;
 

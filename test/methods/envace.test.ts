@@ -256,6 +256,11 @@ describe('lookahead', () => {
     expect(given.at(-1).conversation.messages.at(-1).content).toBe(taught);
   });
 
+  it('leaves the KL term to the actor alone', async () => {
+    const { given } = await stepOnce({ klWeight: 1 }, wary);
+    expect(given.map(({ klWeight }) => klWeight)).toEqual([undefined, undefined, undefined, 0, 0]);
+  });
+
   it('goes on teaching a failure after the actor has stopped making it, with half of the weight', async () => {
     let wire = 'red';
     const answer = (request: GenerateRequest) =>
@@ -296,27 +301,33 @@ describe('lookahead', () => {
   });
 
   it.each([
-    [0, 'red', 1],
-    [1, 'blue', 2],
-    [5, 'blue', 2],
-  ])('with vetoes=%i and choices cuts the %s wire, and shows the actor nothing', async (vetoes, wire, asked) => {
-    const run = async (_: unknown, { model, tools }: EpisodeContext) => {
-      await toolLoop({
-        model,
-        tools,
-        messages: [{ role: 'user', content: 'Go.' }],
-        maxTurns: 1,
-        choices: ['red', 'blue'].map(cuts),
-      });
-      return { reward: 0 };
-    };
-    const gloomy = (request: GenerateRequest) => request.choices?.[0] ?? 'Error: boom';
-    const { cut, model, episode } = await stepOnce({ vetoes }, gloomy, { run });
-    expect([cut, episode.calls[0].choices.length]).toEqual([[wire], 2]);
-    expect(model.requests.filter(({ choices }) => choices).map(({ messages }) => messages.length)).toEqual(
-      range(asked).map(() => 1),
-    );
-  });
+    [0, /red/, 'red', 1],
+    [1, /red/, 'blue', 2],
+    [5, /red/, 'blue', 2],
+    [1, /red|blue/, 'red', 2],
+    [5, /red|blue/, 'red', 2],
+  ])(
+    'with vetoes=%i and a fear of %s cuts the %s wire, and shows the actor nothing',
+    async (vetoes, feared, wire, asked) => {
+      const run = async (_: unknown, { model, tools }: EpisodeContext) => {
+        await toolLoop({
+          model,
+          tools,
+          messages: [{ role: 'user', content: 'Go.' }],
+          maxTurns: 1,
+          choices: ['red', 'blue'].map(cuts),
+        });
+        return { reward: 0 };
+      };
+      const gloomy = ({ choices, messages }: GenerateRequest) =>
+        choices?.[0] ?? (feared.test(messages.at(-2).content) ? 'Error: boom' : 'safe');
+      const { cut, model, episode } = await stepOnce({ vetoes, prompts: 'compact' }, gloomy, { run });
+      expect([cut, episode.calls[0].choices.length]).toEqual([[wire], 2]);
+      expect(model.requests.filter(({ choices }) => choices).map(({ messages }) => messages.length)).toEqual(
+        range(asked).map(() => 1),
+      );
+    },
+  );
 
   it('shows a bad candidate its fault without asking the rehearser', async () => {
     const careless = (request: GenerateRequest) =>

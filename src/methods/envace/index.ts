@@ -158,6 +158,9 @@ function lessonOf({ messages, tools, choices }: Rehearsal, observed: string, opt
   };
 }
 
+/** A KL term keeps the teaching of the rehearser from undoing the actor, and on the rehearser it would only resist that teaching. */
+const UNHELD = { klWeight: 0 };
+
 const NOTHING = { episodes: 0, successes: 0, rehearsals: 0, actorUpdates: 0, rehearserUpdates: 0, realToolCalls: 0 };
 type Totals = typeof NOTHING;
 type Context = MethodContext<EnvaceSettings, Totals & { results?: Example<Conversation>[] }>;
@@ -235,12 +238,12 @@ export const envace = defineMethod({
       });
       if (replay === 0) {
         const missed = seen.filter(({ rehearsal }) => agreementOf(rehearsal) !== 1);
-        return missed.map(({ item }) => ({ conversation: item, advantage: imitationWeight }));
+        return missed.map(({ item }) => ({ conversation: item, advantage: imitationWeight, ...UNHELD }));
       }
       // As the actor improves, its calls stop failing, and the rehearser would learn that none does.
       const different = new Map(seen.map(({ kind, item }) => [JSON.stringify(item), { kind, item }]));
       const batch = results.batch([...different.values()], replay, random);
-      return batch.map(({ item, weight }) => ({ conversation: item, advantage: weight * imitationWeight }));
+      return batch.map(({ item, weight }) => ({ conversation: item, advantage: weight * imitationWeight, ...UNHELD }));
     }
 
     return {
@@ -259,7 +262,9 @@ export const envace = defineMethod({
         });
         const scored = episodes.filter(isScored);
         const corrections = taught(scored, random);
-        const rows = groups.flat().map(({ episode, call, advantage }) => ({ episode, call, advantage }));
+        const rows = groups.flat().map(({ role, episode, call, advantage }) => {
+          return { episode, call, advantage, ...(role === 'rehearser' && mode === 'lookahead' && UNHELD) };
+        });
         await learn([...rows, ...corrections], settings);
 
         const updates = groups.flat().filter(({ advantage }) => advantage !== 0);

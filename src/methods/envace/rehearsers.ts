@@ -48,20 +48,26 @@ async function predict(context: MiddlewareContext, request: GenerateRequest, rep
   return Promise.all(results).catch(unlessOverrun);
 }
 
-/** Takes a call that is expected to fail out of the choices, and asks again. The actor need not read anything. */
+/**
+ * Takes a call that is expected to fail out of the choices, and asks again. The actor need not read anything. Where every
+ * candidate is expected to fail, nothing speaks for a later one, so the actor's first is made.
+ */
 async function vetoing(
   context: MiddlewareContext,
   options: Options,
   ...[request, next]: Parameters<Middleware['reply']>
 ) {
+  const { vetoes = 0 } = options;
   let choices = request.choices ?? [];
-  for (let vetoed = 0; ; vetoed++) {
+  const vetoed: ModelCall[] = [];
+  do {
     const candidate = await next({ ...request, choices });
     const results = candidate.toolCalls && (await predict(context, request, candidate, options));
-    if (vetoed === options.vetoes || !results?.some(({ fails }) => fails)) return candidate;
+    if (!results?.some(({ fails }) => fails)) return candidate;
+    vetoed.push(candidate);
     choices = choices.filter((choice) => keysOf(readCalls(choice, request.tools ?? {})) !== keysOf(candidate));
-    if (choices.length === 0) return candidate;
-  }
+  } while (vetoed.length <= vetoes && choices.length > 0);
+  return at(vetoed, 0);
 }
 
 /** Tries a reply out, shows the actor what it expects to come of it, and asks again for the reply that counts. */
