@@ -1,23 +1,24 @@
 /**
  * Rules that discovery found on classic control are frozen, and trained in three Gymnasium environments that no search
  * met, beside standard learners that are tuned for each. Every arm has equal steps, and then equal processor seconds.
- * npm run bench -- transfer [--seeds 5] [--only REGEX] [--list] [--out DIR]
+ * npm run bench -- transfer [--manual] [--seeds 5] [--only REGEX] [--list] [--out DIR]
  * Cells are `search`, `LunarLander-v3/steps/ppo/tuning-0`, `LunarLander-v3/seconds/recorded/seed-0` and so on.
  */
 import { readFile } from 'node:fs/promises';
 import { type Spaces, spacesOf, type TracedRule } from '../src/control/rule.js';
 import { at } from '../src/core/arrays.js';
 import { fittestOf } from '../src/evolution/export.js';
-import { classicControl, discovery, gymnasium } from '../src/index.js';
+import { classicControl, discovery, discoveryBestOfN, gymnasium, type Method, type TrainResult } from '../src/index.js';
 import { RunFolder } from '../src/runs/folder/folder.js';
 import { cellFlags, type Grid, openGrid } from './lib/cells.js';
 import { type Standard, standardRule, startTraining, suits, writtenRule } from './lib/controllers.js';
 import { MACHINE } from './lib/figures.js';
-import { readFlags } from './lib/flags.js';
+import { flag, readFlags } from './lib/flags.js';
 import { TUNING_SEED } from './lib/methods.js';
 import { runBenchmark } from './lib/running.js';
 import { withSimulator } from './lib/simulators.js';
 import { type BySeed, compareArms } from './lib/table.js';
+import { strongWriter } from './lib/writer.js';
 
 const IS_DISCRETE = { 'LunarLander-v3': true, 'InvertedPendulum-v5': false, 'Reacher-v5': false };
 /** The steps are those of a search's own trainings. */
@@ -26,6 +27,9 @@ type Budget = keyof typeof BUDGETS;
 
 const SEARCH = { children: 6, survivors: 2, islands: 1, ruleSteps: 8000, trainings: 1, rematches: 2, refinements: 0 };
 const GENERATIONS = 3;
+/** As in the recorded search, up to the refining of its winner's constants. */
+const WRITER = { children: 3, survivors: 2, rematches: 0, refinements: 0 };
+const WRITER_GENERATIONS = 4;
 
 const withRates = (rates: number[], others: object[]): object[] =>
   rates.flatMap((learningRate) => others.map((other) => ({ learningRate, ...other })));
@@ -95,18 +99,28 @@ async function recordedRule(): Promise<string> {
   return at(/```js\n(.+?)```/s.exec(messages[0].content) ?? [], 1);
 }
 
-async function searchedRule(grid: Grid): Promise<string | undefined> {
-  const options = { method: discovery(SEARCH), environment: classicControl, steps: GENERATIONS, seed: 0 };
-  const found = await grid.run('search', { ...options, runSettings: { testTasks: 1 } }, async ({ run }) =>
-    fittestOf(await new RunFolder(run).required('population')),
-  );
-  return found?.text;
+const winnerOf = async ({ run }: TrainResult) => fittestOf(await new RunFolder(run).required('population'));
+
+/** Each search's winner, beside that of best-of-N from the same writer. */
+async function rulesOf(grid: Grid, isAsked: boolean | undefined): Promise<Record<string, string | undefined>> {
+  const shared = { environment: classicControl, seed: 0, runSettings: { testTasks: 1 } };
+  const search = (name: string, method: Method) => grid.run(name, { ...shared, method, steps: GENERATIONS }, winnerOf);
+  const { islands: _, ...unbred } = SEARCH;
+  const written = { ...shared, method: discoveryBestOfN(WRITER), steps: WRITER_GENERATIONS };
+  const write = strongWriter(grid, isAsked);
+  return {
+    recorded: await recordedRule(),
+    'recorded-best-of-n': (await write('writer-best-of-n', 'classic-control-best-of-n', written, winnerOf))?.text,
+    'no-model': (await search('search', discovery(SEARCH)))?.text,
+    'no-model-best-of-n': (await search('search-best-of-n', discoveryBestOfN(unbred)))?.text,
+  };
 }
 
 await runBenchmark(async () => {
-  const { jobs: _, ...flags } = cellFlags(5);
-  const grid = openGrid('transfer', { ...readFlags(flags), jobs: 1 });
-  const rules = { recorded: await recordedRule(), 'no-model': await searchedRule(grid) };
+  const { jobs: _, ...shape } = cellFlags(5);
+  const flags = readFlags({ ...shape, manual: flag.switch });
+  const grid = openGrid('transfer', { ...flags, jobs: 1 });
+  const rules = await rulesOf(grid, flags.manual);
   const figures = [];
   for (const budget of ['steps', 'seconds'] as const) {
     for (const [id, isDiscrete] of Object.entries(IS_DISCRETE)) {

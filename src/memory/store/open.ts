@@ -1,6 +1,6 @@
 // From a memory's URL to its store.
 
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError, messageOf } from '../../core/errors.js';
@@ -29,7 +29,7 @@ export const fileOf = (url: string): string | undefined => (isPostgres(url) ? un
 /** Opening a store creates it, so a misspelt path would otherwise pass for an empty memory. */
 export function existingMemory(url: string): string {
   const file = fileOf(url);
-  if (file === undefined || statSync(file, { throwIfNoEntry: false })?.size) return url;
+  if (file === undefined || (existsSync(file) && statSync(file).size > 0)) return url;
   throw new InputError(`There is no memory at ${file}. Check the path, or start one with \`seasoned memory add\`.`);
 }
 
