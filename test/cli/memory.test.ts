@@ -50,6 +50,10 @@ it('creates no store where a command needs one that exists', async () => {
     code: 2,
     stderr: expect.stringContaining('is not a memory'),
   });
+  expect(await cli(folder, 'memory list --memory notes.txt/agent.db')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('There is no memory at'),
+  });
   const unnamed = await startCli(folder, ['memory list'], { SEASONED_MEMORY: '' }).ended;
   expect(unnamed).toMatchObject({ code: 2, stderr: expect.stringContaining('SEASONED_MEMORY') });
   expect(readdirSync(folder)).toEqual(['notes.txt']);

@@ -1,4 +1,5 @@
 // The routes that read and change memories: those that were named, and read-only copies of those that runs keep.
+import { statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
