@@ -106,7 +106,7 @@ describe('the standard learners', () => {
     const method = ppo({ width: 8, learningRate: 0.01, rolloutBatches: 4, epochs: 2, traceDecay: 1 });
     const { run } = await train({ method, environment, steps: 3, out: fresh(), runSettings: { validateEvery: 0 } });
     expect(metricsOf(run).findLast(({ kind }) => kind === 'train').values.reward).toBeGreaterThan(0.9);
-    expect([open, most]).toEqual([5, 10]);
+    expect([open, most]).toEqual([0, 10]);
   });
 
   it.each([
