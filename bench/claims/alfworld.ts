@@ -32,7 +32,10 @@ import { type Table, tableOf } from './table.js';
 
 const HELD_OUT = ['look_at_obj_in_light', 'pick_two_obj_and_place'];
 const WORLD = { compact: true, wording: 'move', maxSteps: 20, heldOutTypes: HELD_OUT };
-const BUDGET = { tokens: 125_000 };
+const WARM_STEPS = 130;
+/** About as many wins as MemRL will hold. With more, a note has the game's own goal, and the model learns to copy it. */
+const REMEMBERED = 40;
+const BUDGET = { tokens: 50_000 };
 const SKILLS = { keepLessons: false, lessonTokens: 48, poolTasks: 2000 };
 /** At the paper's 16 sources, 8 skills and 4 tasks, one step would use the whole budget. */
 const EVOLVING = {
@@ -87,43 +90,49 @@ async function skillOf(task: Task): Promise<string> {
     .join(', ');
 }
 
-const chatOf = ({ calls }: Episode): Conversation['messages'] => {
+type Chat = Conversation['messages'];
+
+const chatOf = ({ calls }: Episode): Chat => {
   const last = at(calls, calls.length - 1);
   return [...(last.sent ?? last.messages), replyOf(last)];
 };
 
-/** One game in each of the three forms that the methods will show it in. Notes and skills are from `near`. */
-const FORMS: ((task: Task, near: Task) => Promise<Conversation['messages']>)[] = [
-  async function thenWritingSkill(task) {
-    const episode = await replayed({ task });
-    const asked = askAbout(episode, compactPrompts.lesson, fieldsOf(task, episode, promptSettings.parse({})));
-    return [...asked, { role: 'assistant', content: await skillOf(task) }];
-  },
-  async function withNote(task, near) {
-    const text = noteOf(near.prompt, carriedOver(await commandsOf(near)).join('\n'));
-    return chatOf(await replayed({ task, recall: async () => ({ text }) }));
-  },
-  async function withSkill(task, near) {
-    return chatOf(await replayed({ task, guidance: fill(compactPrompts.guidance, { lesson: await skillOf(near) }) }));
-  },
-];
+async function thenWritingSkill(task: Task): Promise<Chat> {
+  const episode = await replayed({ task });
+  const asked = askAbout(episode, compactPrompts.lesson, fieldsOf(task, episode, promptSettings.parse({})));
+  return [...asked, { role: 'assistant', content: await skillOf(task) }];
+}
 
+async function withNote(task: Task, from: Task): Promise<Chat> {
+  const text = noteOf(from.prompt, carriedOver(await commandsOf(from)).join('\n'));
+  return chatOf(await replayed({ task, recall: async () => ({ text }) }));
+}
+
+async function withSkill(task: Task, from: Task): Promise<Chat> {
+  return chatOf(await replayed({ task, guidance: fill(compactPrompts.guidance, { lesson: await skillOf(from) }) }));
+}
+
+/** Teaches games in each form that the methods will show them in. */
 const warmStart = defineMethod({
   name: 'warm-start',
   start({ tasks: all }) {
     const retrieve = bySimilarity(toEmbedder(LOCAL_EMBEDDER));
+    const nearest = async (task: Task, pool: readonly Task[]) => at(at(await retrieve([task], pool), 0).near, 0);
     return {
-      async step({ nextTasks, learn }) {
-        // Half of the games are plain.
-        const forms = [at(FORMS, 0), ...FORMS];
-        const tasks = nextTasks(forms.length);
-        const relatives = await retrieve(tasks, all);
-        const chats = await Promise.all(
-          tasks.map((task, index) => at(forms, index)(task, at(at(relatives, index).near, 0))),
-        );
+      async step({ index, nextTasks, learn }) {
+        const tasks = nextTasks(4);
+        const remembered = createRandom('notes', index).shuffle(all).slice(0, REMEMBERED);
+        const chats = [
+          await thenWritingSkill(at(tasks, 0)),
+          await thenWritingSkill(at(tasks, 1)),
+          await withNote(at(tasks, 2), await nearest(at(tasks, 2), remembered)),
+          await withSkill(at(tasks, 3), await nearest(at(tasks, 3), all)),
+        ];
+        // The rate falls over the last third, or any arm might gain merely by taking smaller steps.
+        const learningRate = 6e-4 * Math.min(1, (3 * (WARM_STEPS + 1 - index)) / WARM_STEPS);
         await learn(
           chats.map((messages) => ({ conversation: { messages }, advantage: 1 })),
-          { learningRate: 6e-4 },
+          { learningRate },
         );
       },
     };
@@ -157,7 +166,7 @@ export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
   const world = worldOf({ environment: alfworld as Environment, data: join(data, 'alfworld'), settings: WORLD }, 134);
   // As many games at once as the sampler's cache holds, so that no step is computed twice.
   const shared = { world, runSettings: { concurrency: 48 }, fixed: { ...WORLD, ...SKILLS } };
-  const from = { ...shared, name: 'alfworld/warm-start', method: warmStart(), budget: { steps: 150 } };
+  const from = { ...shared, name: 'alfworld/warm-start', method: warmStart(), budget: { steps: WARM_STEPS } };
   const armOf = (label: string, score: Arm['score'], method?: Method): Arm => ({
     ...shared,
     name: `alfworld/${label}`,

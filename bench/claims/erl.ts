@@ -61,24 +61,24 @@ function onSnips(cells: Cells, data: string): Promise<Table> {
 }
 
 function onSokoban(cells: Cells): Promise<Table> {
-  const world = worldOf({ environment: sokoban as Environment, settings: {} }, 100);
+  const world = worldOf({ environment: sokoban as Environment, settings: {} }, 60);
   const from = {
     name: 'erl/sokoban/warm-start',
     world,
     method: sft({ learningRate: 1e-3 }),
-    budget: { tokens: 100_000 },
+    budget: { tokens: 60_000 },
   };
   const armOf: ArmOf = (label, method) => ({
     name: `erl/sokoban/${label}`,
     world,
     from,
     method,
-    budget: method && { tokens: 80_000 },
+    budget: method && { tokens: 30_000 },
   });
   const shape = { ...ERL, tasksPerStep: 1, groupSize: 4, replay: 2, learningRate: 2e-4 };
   return tableOf('ERL on sokoban', 'erl', {
     erl: [cells.seedsOf(armOf('erl', erl(shape)))],
-    grpo: [cells.tuned({ ...armOf('grpo'), budget: { tokens: 80_000 } }, gridOf([1e-4, 2, 8], [3e-4, 2, 8]))],
+    grpo: [cells.tuned({ ...armOf('grpo'), budget: { tokens: 30_000 } }, gridOf([1e-4, 2, 8], [3e-4, 2, 8]))],
     'warm start': [cells.seedsOf(armOf('warm-start'))],
   });
 }
