@@ -7,7 +7,16 @@ import { withoutReasoning } from '../core/reasoning.js';
 import { unfenced } from '../environments/graders/reply.js';
 import { hasPlaceholder } from '../memory/lessons/text.js';
 import { QUORUM, valuesIn } from '../memory/privacy/sharing.js';
-import { isNumber, isProper, PHRASE_WORDS, phraseOf, rarityOf, type Word, wordsOf } from '../memory/privacy/words.js';
+import {
+  isNumber,
+  isProper,
+  PHRASE_WORDS,
+  phraseOf,
+  rarityOf,
+  runsOf,
+  type Word,
+  wordsOf,
+} from '../memory/privacy/words.js';
 import { isAnonymous } from '../memory/units.js';
 import type { ScoredToken } from '../models/local/model.js';
 import { dataIn, type Example, isReply, promptOf } from './examples.js';
@@ -33,9 +42,6 @@ const textsIn = (message: Message): string[] => [proseOf(message), ...valuesOf(m
 /** Words in a form in which a phrase can be looked for. */
 export const spaced = (words: readonly Word[]): string => ` ${phraseOf(words)} `;
 const wordingOf = (messages: readonly Message[]): string => spaced(wordsOf(messages.flatMap(textsIn).join('\n')));
-
-export const runsOf = (words: readonly Word[], length: number): Word[][] =>
-  words.slice(length - 1).map((_, start) => words.slice(start, start + length));
 
 function isPlain(words: readonly Word[]): boolean {
   const uncommon = words.filter((word) => rarityOf(word) !== 'common');

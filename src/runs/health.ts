@@ -56,8 +56,6 @@ const ALL_BUT_SOLVED = 0.9;
 const STANDARD_ERRORS = 4.5;
 /** In nats: a choice between two tokens that goes the same way 99 times in 100. */
 const NO_ENTROPY = 0.05;
-/** The settings that make attempts differ. A method need have none of them. */
-const FOR_VARIETY = ['groupSize', 'temperature', 'entropyWeight'];
 
 const NO_TREND: Trend = { count: 0, first: [], latest: [], peak: -Infinity, lowest: Infinity, jitter: 0 };
 export const NO_TRENDS: Trends = {
@@ -118,6 +116,21 @@ const solvesEverything = ({ solved }: Trends): boolean =>
   mean(solved.latest.slice(-MOST_SILENT_STEPS)) >= ALL_BUT_SOLVED;
 const trainingReward = ({ imagined }: Trends): string => `${imagined ? 'imagined ' : ''}training reward`;
 
+/** What to try, which names only settings that the method has, and so may be nothing. */
+function advice(
+  ownSettings: readonly string[],
+  changes: { lower?: string[]; higher: string[] },
+  ...others: string[]
+): string {
+  const either = new Intl.ListFormat('en-GB', { type: 'disjunction' });
+  const ofSettings = Object.entries(changes).flatMap(([direction, names]) => {
+    const own = names.filter((name) => ownSettings.includes(name));
+    return own.length > 0 ? `a ${direction} ${either.format(own)}` : [];
+  });
+  const all = [...others, ...ofSettings];
+  return all.length > 0 ? ` Try ${all.join(', or ')}.` : '';
+}
+
 function noSignal(trends: Trends, ownSettings: readonly string[]): string | undefined {
   if (trends.barren && isLongEnough(trends.reward)) {
     return 'No learning signal: nothing has earned a reward yet. Try `choices`, a stronger model or easier tasks.';
@@ -132,29 +145,26 @@ function noSignal(trends: Trends, ownSettings: readonly string[]): string | unde
   if (solvesEverything(trends)) {
     return 'No learning signal in the latest steps, as the model already solves its tasks. It needs harder ones.';
   }
-  const own = FOR_VARIETY.filter((name) => ownSettings.includes(name));
-  const higher =
-    own.length > 0 ? `, or a higher ${new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(own)}` : '';
   return (
-    'No learning signal in the latest steps: the attempts at each task all earn the same reward. ' +
-    `Try \`choices\` or a warm start with sft${higher}.`
+    'No learning signal in the latest steps: the attempts at each task all earn the same reward.' +
+    advice(ownSettings, { higher: ['groupSize', 'temperature', 'entropyWeight'] }, '`choices` or a warm start with sft')
   );
 }
 
-function rewardCollapse(trends: Trends): string | undefined {
+function rewardCollapse(trends: Trends, ownSettings: readonly string[]): string | undefined {
   const { reward } = trends;
   if (!isLongEnough(reward)) return undefined;
   const now = mean(reward.latest);
   const height = reward.peak - Math.min(reward.lowest, 0);
   if (reward.peak - now <= Math.max(height / 2, chanceOf(reward))) return undefined;
   return (
-    `The run has collapsed: its ${trainingReward(trends)} fell from ${shown(reward.peak)} to ${shown(now)}. ` +
-    'Try a lower learningRate, or a klWeight.'
+    `The run has collapsed: its ${trainingReward(trends)} fell from ${shown(reward.peak)} to ${shown(now)}.` +
+    advice(ownSettings, { lower: ['learningRate'], higher: ['klWeight'] })
   );
 }
 
 /** A model that has grown sure of itself and better with it has only converged. */
-function entropyCollapse(trends: Trends): string | undefined {
+function entropyCollapse(trends: Trends, ownSettings: readonly string[]): string | undefined {
   const { entropy, reward } = trends;
   // Without a signal nothing is computed, so entropy is last seen as it falls.
   const isStuck = trends.silentSteps >= MOST_SILENT_STEPS && entropy.count > 1;
@@ -166,7 +176,7 @@ function entropyCollapse(trends: Trends): string | undefined {
   if (now >= floor || riseOf(reward) > chanceOf(reward) / 2) return undefined;
   return (
     `The run has collapsed onto the same replies: entropy fell from ${shown(start)} to ${shown(now)}, and the ` +
-    'reward did not rise. Try a lower learningRate, or a higher entropyWeight or temperature.'
+    `reward did not rise.${advice(ownSettings, { lower: ['learningRate'], higher: ['entropyWeight', 'temperature'] })}`
   );
 }
 
@@ -192,7 +202,7 @@ function noTransfer(trends: Trends): string | undefined {
 export function warningsOf(trends: Trends, ownSettings: readonly string[] = []): Warning[] {
   const findings = [
     [solvesEverything(trends) && !trends.imagined ? 'solved' : 'no signal', noSignal(trends, ownSettings)],
-    ['collapse', rewardCollapse(trends) ?? entropyCollapse(trends)],
+    ['collapse', rewardCollapse(trends, ownSettings) ?? entropyCollapse(trends, ownSettings)],
     ['no transfer', noTransfer(trends)],
   ] as const;
   return findings.flatMap(([kind, message]) => (message === undefined ? [] : { kind, message }));

@@ -134,6 +134,15 @@ it.each<[string, (share: number) => Values, string[]]>([
 });
 
 it.each([
+  [[], '0.05.'],
+  [['klWeight', 'limit', 'learningRate'], '0.05. Try a lower learningRate, or a higher klWeight.'],
+])("advises only the method's own settings after a collapse, of %j", (own, ending) => {
+  const lines = steps(60, (share) => ({ reward: share < 0.7 ? share : 0.05 }));
+  const [warning] = warningsOf(lines.reduce(withLine, NO_TRENDS), own);
+  expect(warning?.message.split(' to ')[1]).toBe(ending);
+});
+
+it.each([
   ['stay where they were', 0.2, 0.22, 100, ['no transfer']],
   ['fall', 0.3, 0.1, 100, ['no transfer']],
   ['rise too', 0.2, 0.6, 100, []],

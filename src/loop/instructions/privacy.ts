@@ -6,10 +6,10 @@ import { withoutReasoning } from '../../core/reasoning.js';
 import { foldAnswer } from '../../environments/graders/reply.js';
 import { hasPlaceholder } from '../../memory/lessons/text.js';
 import { QUORUM } from '../../memory/privacy/sharing.js';
-import { isNumber, isProper, PHRASE_WORDS, rarityOf, type Word, wordsOf } from '../../memory/privacy/words.js';
+import { isNumber, isProper, PHRASE_WORDS, rarityOf, runsOf, type Word, wordsOf } from '../../memory/privacy/words.js';
 import { withCallsAsText } from '../../models/tools.js';
 import type { Example } from '../examples.js';
-import { runsOf, spaced, witnessOf } from '../privacy.js';
+import { spaced, witnessOf } from '../privacy.js';
 
 /** A longer number is an identifier, however its digits were grouped where the writer read it. */
 const LONGEST_PLAIN_NUMBER = 2;

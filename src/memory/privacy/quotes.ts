@@ -1,7 +1,17 @@
 // Finds one unit's words in what other units left, so that forgetting it leaves no quotation behind.
 import type { Message } from '../../core/model.js';
 import { QUORUM } from './sharing.js';
-import { isCapitalised, isNumber, isProper, PHRASE_WORDS, phraseOf, rarityOf, type Word, wordsOf } from './words.js';
+import {
+  isCapitalised,
+  isNumber,
+  isProper,
+  PHRASE_WORDS,
+  phraseOf,
+  rarityOf,
+  runsOf,
+  type Word,
+  wordsOf,
+} from './words.js';
 
 export const FORGOTTEN = '[forgotten]';
 
@@ -29,10 +39,6 @@ export interface Quotation {
 }
 
 const textsOf = ({ task, messages }: Passage): string[] => [task, ...messages.map(({ content }) => content)];
-
-function* runsOf(words: readonly Word[], length: number): Generator<Word[]> {
-  for (let start = 0; start + length <= words.length; start++) yield words.slice(start, start + length);
-}
 
 const gapIn = (text: string, [left, right]: readonly Word[]): string => text.slice(left?.end, right?.start);
 
@@ -88,7 +94,7 @@ export class Quotes {
       return kind === 'identifier' || (!asked.has(phrase) && (kind === 'said' || wasShown));
     });
     if (suspects.every((phrase) => this.isCommon(phrase))) return undefined;
-    const all = textsOf(passage).flatMap((text) => [...runsOf(wordsOf(text), 2)].map(phraseOf));
+    const all = textsOf(passage).flatMap((text) => runsOf(wordsOf(text), 2).map(phraseOf));
     const pairs = [...new Set(all)].filter((pair) => this.pairs.has(pair));
     return () => {
       const phrases = suspects.filter((phrase) => !this.isCommon(phrase));
@@ -131,7 +137,7 @@ export function withoutQuotation(text: string, quotation: Quotation): string {
     for (const run of runsOf(words, length)) if (phrases.has(phraseOf(run))) for (const word of run) gone.add(word);
   }
   const isJoined = (pair: readonly Word[]): boolean => /^[ ,_#'’-]*$/.test(gapIn(text, pair));
-  const links = [...runsOf(words, 2)].filter((pair) => pairs.has(phraseOf(pair)) && isJoined(pair));
+  const links = runsOf(words, 2).filter((pair) => pairs.has(phraseOf(pair)) && isJoined(pair));
   for (const pair of [...links, ...links.toReversed()]) {
     if (pair.some((word) => gone.has(word))) for (const word of pair) gone.add(word);
   }

@@ -38,6 +38,10 @@ export function wordsOf(text: string): Word[] {
   return words;
 }
 
+/** Every stretch of `length` words in a row. */
+export const runsOf = (words: readonly Word[], length: number): Word[][] =>
+  words.slice(length - 1).map((_, start) => words.slice(start, start + length));
+
 export const phraseOf = (words: readonly Word[]): string => words.map(({ key }) => key).join(' ');
 
 /** What the lists lack: newer words, and the halves of contractions. */

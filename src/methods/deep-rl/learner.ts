@@ -27,8 +27,6 @@ const storedAgent = z.object({
   state: z.object({ steps: z.int(), updates: z.int(), fill }),
 });
 
-export const writeController = (path: string, controller: StoredController) => writeControlFile(path, controller);
-
 /**
  * Loads the policy that is a run's result, as a function from an observation to an action. It needs Node alone.
  * @example const action = (await loadController('runs/ppo-cartpole'))([0, 0, 0.02, 0]);
@@ -134,7 +132,7 @@ export async function openRunner({ seed, state, folder, simulator }: ControlCont
   const runner = await Runner.open(simulator, agent, seed, state?.position);
   const evaluate: Learner['evaluate'] = async (attempts) => scoreController(simulator, agent.freeze(), attempts);
   async function save(checkpoint: string): Promise<{ position: Position }> {
-    await writeController(join(checkpoint, CONTROLLER.file), agent.freeze());
+    await writeControlFile(join(checkpoint, CONTROLLER.file), agent.freeze());
     await writeAgent(join(checkpoint, AGENT_STEM), agent);
     return { position: runner.position };
   }

@@ -48,7 +48,8 @@ function checkAction({ graph, spaces }: TracedRule, name: string): void {
 function checkLimits(rule: TracedRule, { ruleOperations, ban }: RuleLimits): void {
   const { operations, storedBytes } = costOf(rule);
   if (!(operations <= ruleOperations)) {
-    const over = (operations / ruleOperations).toFixed(1);
+    // Rounded up, so that a rule just over the limit is not told that it is at it.
+    const over = (Math.ceil((10 * operations) / ruleOperations) / 10).toFixed(1);
     throw new ProgramError(
       `It computes ${over} times as much for each simulator step as it may. Use smaller tensors, or learn less often.`,
     );

@@ -16,7 +16,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { StoredController } from '../../control/agent.js';
 import { ControlEpisode } from '../../control/runner.js';
-import { readController } from '../../control/stored.js';
+import { readController, writeControlFile } from '../../control/stored.js';
 import { mean, range, sum } from '../../core/arrays.js';
 import { InputError } from '../../core/errors.js';
 import { deriveSeed, type Random } from '../../core/random.js';
@@ -44,7 +44,7 @@ import { feedbackOn } from '../../evolution/preferences.js';
 import { failureOf, toProgram } from '../../evolution/program.js';
 import type { Proposer } from '../../evolution/proposers.js';
 import { defineMethod, type Learner, type MethodContext, type Step } from '../../runs/method.js';
-import { CONTROLLER, scoreController, scoredOnly, simulatorFor, writeController } from '../deep-rl/learner.js';
+import { CONTROLLER, scoreController, scoredOnly, simulatorFor } from '../deep-rl/learner.js';
 import { discountOf } from '../deep-rl/settings.js';
 import {
   breedingPrompt,
@@ -256,9 +256,9 @@ async function startSearch(context: Context, variant: Variant): Promise<Learner>
     generation,
     evaluate: async (attempts) => scoreController(simulator, best(), attempts),
     async save(checkpoint) {
-      await writeController(join(checkpoint, CONTROLLER.file), best());
+      await writeControlFile(join(checkpoint, CONTROLLER.file), best());
       await mkdir(join(checkpoint, MEMBERS));
-      for (const [id, controller] of controllers) await writeController(memberFile(checkpoint, id), controller);
+      for (const [id, controller] of controllers) await writeControlFile(memberFile(checkpoint, id), controller);
     },
     close: () => pool.close(),
   });
