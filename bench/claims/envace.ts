@@ -157,16 +157,11 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
   const rival = cells.tuned(armOf('grpo'), GRID);
   const warm = cells.seedsOf({ ...armOf('warm-start'), budget: undefined });
   // 120 episodes of two steps for their report, on the problems that two calls can solve.
-  const short = cells.seedsOf(
-    {
-      name: 'envace/120-episodes',
-      world: worldOf({ ...problems, settings: SHORT }, 60, solvedWithin(SHORT)),
-      from,
-      method: envace({ tasksPerStep: 1, groupSize: 12 }),
-      budget: { steps: 10 },
-    },
-    1,
-  );
+  const inTwoSteps = { world: worldOf({ ...problems, settings: SHORT }, 60, solvedWithin(SHORT)), from };
+  const shortRun = (label: string, settings: Partial<typeof ENVACE>) => {
+    const method = envace({ ...settings, tasksPerStep: 1, groupSize: 12 });
+    return cells.seedsOf({ ...inTwoSteps, name: `envace/${label}`, method, budget: { steps: 10 } }, 1);
+  };
 
   const accuracy = (way: string) =>
     tableOf(`Balanced accuracy on ${way}`, 'envace', {
@@ -188,9 +183,9 @@ export function envaceTables(cells: Cells, data: string): Promise<Table>[] {
     accuracy('probes'),
     outcome('refused', 'Refused real calls a problem'),
     outcome('success', 'Success on PlanBench'),
-    tableOf('Success in two steps', '120 episodes', { '120 episodes': [short] }).then((table) => ({
-      ...table,
-      hasReports: true,
-    })),
+    tableOf('Success in two steps, after 120 episodes', 'as tuned', {
+      'as tuned': [shortRun('120-episodes-tuned', ENVACE)],
+      'by default': [shortRun('120-episodes', {})],
+    }).then((table) => ({ ...table, hasReports: true })),
   ];
 }
