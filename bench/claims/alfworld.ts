@@ -192,7 +192,7 @@ export function alfworldTables(cells: Cells, data: string): Promise<Table>[] {
         'warm start': [warm, `plain${part}`],
         'warm start, with its own skills': [warm, `with skills${part}`],
       };
-      return ['memrl, trained at temperature 0', 'evolving-rl'].map((leader) =>
+      return ['memrl, trained at temperature 0', 'evolving-rl', 'evolving-rl, without skills'].map((leader) =>
         tableOf(`ALFWorld, ${title}`, leader, rows),
       );
     },
